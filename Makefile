@@ -1,0 +1,35 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+export BENTOML_DO_NOT_TRACK := True
+
+.PHONY: setup demo test lint format bench
+
+setup: .venv/.installed
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet 'uv>=0.9,<1'
+
+.venv/.installed: pyproject.toml uv.lock | $(UV)
+	$(UV) sync --quiet --frozen --all-extras --python .tools/bin/python
+	touch $@
+
+demo: setup
+	$(BIN)/ifac demo
+
+test: setup
+	$(BIN)/pytest -n 2 --dist loadfile
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+format: setup
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+bench: setup
+	UV=$(abspath $(UV)) $(BIN)/python -m loadtests.bench $(ONLY)

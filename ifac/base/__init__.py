@@ -1,0 +1,1 @@
+"""The base model, whose predictions IFAC checks."""

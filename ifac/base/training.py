@@ -1,0 +1,103 @@
+"""Trains a base model of one of the built-in kinds and stores it as ONNX."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+import onnx
+from onnxmltools import convert_xgboost
+from onnxmltools.convert.common.data_types import FloatTensorType
+from skl2onnx import to_onnx
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from sklearn.neural_network import MLPClassifier
+from xgboost import XGBClassifier
+
+from ifac.arrays import Array, blocks, cores
+from ifac.base.runtime import TOLERANCE, Base, Graph, Trained
+from ifac.encoding.projection import Layout, Projection
+from ifac.encoding.schema import Rows, Schema
+from ifac.errors import IfacError, listed
+from ifac.spec import Spec
+
+
+def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> Base:
+    if len(np.unique(labels)) < 2:
+        raise IfacError("the training rows need both labels to train a base model on")
+    projection = _projection(rows, schema, spec)
+    matrix = np.empty((len(rows), projection.width), np.float32)
+    for block in blocks(len(rows), 65_536):
+        matrix[block] = projection(rows.take(block))
+    estimator = _estimator(spec, len(rows))
+    sample = slice(1000)
+    try:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            estimator.set_params(**spec.model.params).fit(matrix, labels.astype(np.int64))
+        base = Base(Trained(projection), _stored(estimator, matrix[:1]))
+    except (ValueError, TypeError, RuntimeError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise IfacError(f"{spec.model.kind} failed; check model.params: {cause}") from error
+    stored = base.probability(rows.take(sample), schema, spec.model.cutoff)
+    if not np.allclose(stored, estimator.predict_proba(matrix[sample])[:, 1], 0, TOLERANCE):
+        raise IfacError(
+            f"a model with the params {listed(spec.model.params)} cannot be stored as ONNX. Drop "
+            "them, or score the rows yourself and use model.kind = 'external'"
+        )
+    return base
+
+
+def _estimator(spec: Spec, count: int) -> Any:
+    estimator = {
+        "xgboost": XGBClassifier(n_jobs=cores()),
+        # Full-grown trees on millions of rows would pass ONNX's limit of 2 GB.
+        "random_forest": RandomForestClassifier(
+            n_jobs=cores(), min_samples_leaf=math.ceil(count / 30_000)
+        ),
+        "neural_network": MLPClassifier(),
+        "logistic": LogisticRegression(max_iter=1000),
+    }[spec.model.kind]
+    # XGBoost would take a misspelt parameter without complaint.
+    if unknown := set(spec.model.params) - set(estimator.get_params()):
+        raise IfacError(f"spec, model.params: {spec.model.kind} has no {listed(sorted(unknown))}")
+    return estimator.set_params(random_state=spec.seed)
+
+
+def _projection(rows: Rows, schema: Schema, spec: Spec) -> Projection:
+    """Categories one-hot, ranks as numbers, and numbers standardised unless trees split them."""
+    trees = spec.model.kind in ("xgboost", "random_forest")
+    layout = Layout()
+    for at, column in enumerate(schema.columns):
+        if column.name in spec.sensitive and not spec.model.use_sensitive:
+            continue
+        seen = np.bincount(rows.items[:, at], minlength=column.size) > 0
+        if column.kind == "nominal" or (column.kind == "ordinal" and not trees):
+            layout.marks(at, np.maximum(seen.cumsum() - 1, 0).tolist(), seen.tolist())
+        elif column.kind == "ordinal":
+            layout.lookup(at, [*range(column.missing), -1, -1])
+        elif spec.model.kind == "xgboost":
+            layout.scale(at)
+        else:
+            present = rows.values[rows.items[:, at] != column.missing, at]
+            centre, spread = (present.mean(), present.std()) if len(present) else (0, 0)
+            layout.scale(at, centre=float(centre), factor=1 / (float(spread) or 1), fill=0.0)
+            if seen[column.missing]:
+                layout.lookup(at, [item == column.missing for item in range(column.size)])
+    return layout.finish()
+
+
+def _stored(estimator: Any, example: Array) -> Graph:
+    if isinstance(estimator, XGBClassifier):
+        inputs = [("X", FloatTensorType([None, example.shape[1]]))]
+        return as_graph(convert_xgboost(estimator, initial_types=inputs))
+    return as_graph(to_onnx(estimator, example, options={"zipmap": False}))
+
+
+def as_graph(model: onnx.ModelProto) -> Graph:
+    """Without what varies between conversions, so that the same fit gets the same version."""
+    model.graph.name = "base"
+    imports = sorted({(each.domain, each.version) for each in model.opset_import})
+    del model.opset_import[:]
+    model.opset_import.extend(onnx.helper.make_opsetid(*each) for each in imports)
+    return Graph(model.SerializeToString())

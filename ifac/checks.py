@@ -1,0 +1,93 @@
+"""The base model and the two checks: all that is known of a row before the policy acts."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ifac.arrays import WORTH_MERGING, Array, Arrays, blocks, distinct, in_parallel
+from ifac.base.runtime import Base
+from ifac.encoding.schema import NOTHING, Rows, Schema
+from ifac.rules.index import RuleIndex
+from ifac.situation.testing import SituationTest
+from ifac.spec import Spec
+
+BLOCK = 2048
+
+
+@dataclass(frozen=True)
+class Checked(Arrays):
+    #: A position in `Schema.groups`.
+    group: Array
+    #: What `Schema.unseen_in` gives.
+    unseen: Array
+    #: 1 if favourable and 0 if not. A row with an unseen value has -1, and NaN in the next two.
+    prediction: Array
+    probability: Array
+    confidence: Array
+    #: The ids of the matching rules, joined by spaces.
+    rules: Array
+    #: NaN unless the row is at risk.
+    reference_rate: Array
+    other_rate: Array
+    unfair: Array
+
+
+@dataclass(frozen=True)
+class Checks:
+    spec: Spec
+    schema: Schema
+    base: Base
+    index: RuleIndex
+    situation: SituationTest
+
+    def run(self, rows: Rows, *, parallel: bool = False) -> Checked:
+        """Checks rows of any number, and each distinct one only once."""
+        if len(rows) < WORTH_MERGING:
+            return self._run(rows)
+        copies = inverse = np.arange(len(rows))
+        if not self.schema.spelled:
+            copies, inverse = distinct(rows.values)
+        parts = (rows.take(copies[block]) for block in blocks(len(copies), BLOCK))
+        spread = parallel and len(copies) > BLOCK
+        results = in_parallel(self._run, parts) if spread else map(self._run, parts)
+        return Checked.join(results).take(inverse)
+
+    def _run(self, rows: Rows) -> Checked:
+        group = self.schema.group_of(rows)
+        unseen = self.schema.unseen_in(rows, group)
+        known = unseen == NOTHING
+        cutoff = self.spec.model.cutoff
+        probability = predict(rows, known, self.base, self.schema, cutoff)
+        favourable = (probability > cutoff).astype(np.int8)
+        at_risk, rules = self.index.match(rows.items + self.schema.offsets[:-1], favourable)
+        rules[~known] = ""
+        at_risk &= known
+        rates = np.full((len(rows), 2), np.nan)
+        if at_risk.any():
+            rates[at_risk] = self.situation.rates(rows.take(at_risk))
+        reference, other = rates.T
+        threshold = self.spec.situation_test.threshold
+        unfair = reference - other >= threshold - 1e-8 if threshold else at_risk
+        prediction = np.where(known, favourable, np.int8(-1))
+        certainty = confidence(probability, cutoff)
+        return Checked(
+            group, unseen, prediction, probability, certainty, rules, reference, other, unfair
+        )
+
+
+def predict(rows: Rows, known: Array, base: Base, schema: Schema, cutoff: float) -> Array:
+    """The probability of the favourable label. Rows that are not known never reach the model."""
+    if len(rows) and known.all():
+        return base.probability(rows, schema, cutoff)
+    probability = np.full(len(rows), np.nan)
+    if known.any():
+        probability[known] = base.probability(rows.take(known), schema, cutoff)
+    return probability
+
+
+def confidence(probability: Array, cutoff: float) -> Array:
+    """`max(q, 1 - q)`, where q is the probability with its odds divided by the cutoff's."""
+    favourable, unfavourable = probability * (1 - cutoff), (1 - probability) * cutoff
+    # Rounded, so that scores of 0.43 and 0.57 are equally confident.
+    result: Array = (np.maximum(favourable, unfavourable) / (favourable + unfavourable)).round(12)
+    return result

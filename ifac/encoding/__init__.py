@@ -1,0 +1,1 @@
+"""From values as users write them to the arrays that every later step works on."""

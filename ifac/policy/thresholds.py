@@ -1,0 +1,91 @@
+"""Applies a policy. Every policy is a table of thresholds by group."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from ifac.arrays import Array
+from ifac.checks import Checked
+
+
+class Reason(IntEnum):
+    """The numbers are stored in decision logs, and never change."""
+
+    fair_certain = 0
+    fair_uncertain = 1
+    unfair_certain = 2
+    unfair_uncertain = 3
+    unfair_kept = 4
+    unseen_value = 5
+    paused = 6
+
+    @property
+    def action(self) -> str:
+        return {0: "keep", 4: "keep", 3: "flip"}.get(self, "abstain")
+
+
+#: By reason and prediction: 1 if the decision is favourable, 0 if not, -1 if there is none.
+DECISION = np.array(
+    [{"keep": (0, 1, -1), "flip": (1, 0, -1)}.get(r.action, (-1, -1, -1)) for r in Reason], np.int8
+)
+#: By whether a row is unfair, and whether it reaches the threshold for keeping it.
+_UNFLIPPED = np.array(
+    [[Reason.fair_uncertain, Reason.fair_certain], [Reason.unfair_certain, Reason.unfair_kept]],
+    np.int8,
+)
+
+
+@dataclass(frozen=True)
+class Decisions(Checked):
+    reason: Array
+    #: The threshold that the row's confidence was held against; not finite if there was none.
+    threshold: Array
+
+    @property
+    def decision(self) -> Array:
+        decision: Array = DECISION[self.reason, self.prediction]
+        return decision
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """One group's thresholds on confidence. None is infinite: no row reaches it."""
+
+    #: τ_u: an unfair row below this is flipped.
+    flip_below: float
+    #: τ_f, for an unfavourable and for a favourable prediction: a row is kept from here up.
+    keep_from: tuple[float | None, float | None]
+    #: Whether unfair rows that are not flipped can be kept too.
+    keeps_unfair: bool
+
+
+@dataclass(frozen=True)
+class Policy:
+    #: For each of `Schema.groups`.
+    thresholds: tuple[Thresholds, ...]
+
+    def apply(self, checked: Checked) -> Decisions:
+        flip_below, keep_from, keeps_unfair = self._tables
+        flip = flip_below[checked.group]
+        keep = keep_from[checked.group, checked.prediction]
+        flipped = checked.unfair & (checked.confidence < flip)
+        barred = checked.unfair & ~keeps_unfair[checked.group]
+        kept = (checked.confidence >= keep) & ~barred
+        reason = _UNFLIPPED[checked.unfair.view(np.int8), kept.view(np.int8)]
+        reason[flipped] = Reason.unfair_uncertain.value
+        threshold = np.where(flipped | barred, flip, keep)
+        unseen = checked.prediction < 0
+        reason[unseen] = Reason.unseen_value.value
+        threshold[unseen] = np.nan
+        return Decisions(**vars(checked), reason=reason, threshold=threshold)
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array, Array]:
+        keep = np.array([each.keep_from for each in self.thresholds], float)
+        return (
+            np.array([each.flip_below for each in self.thresholds]),
+            np.where(np.isnan(keep), np.inf, keep),
+            np.array([each.keeps_unfair for each in self.thresholds]),
+        )

@@ -1,0 +1,206 @@
+"""Mines rules from the base model's predictions.
+
+mlxtend's Apriori lists the itemsets that are frequent in some group, up to one condition short of
+the limit. Each is then extended by every later item, and counted for all groups at once on bit
+sets.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import combinations, groupby
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+from mlxtend.frequent_patterns import apriori
+
+from ifac.arrays import Array, blocks, in_parallel
+from ifac.encoding.schema import Schema
+from ifac.errors import IfacError
+from ifac.rules.rule import Counts, Itemset, Rule, favours, make_rule, z_score
+from ifac.spec import RulesSpec
+
+MOST_ITEMSETS = 500_000
+MOST_WORK = 20_000_000
+MOST_GROUPS = 20_000
+MOST_RULES = 50_000
+
+
+@dataclass(frozen=True)
+class Group:
+    items: Itemset
+    #: Which intersectional groups it is made of.
+    cells: Array
+    prediction: bool
+    #: The fewest hits that a rule of this group can have.
+    least_hits: int
+
+
+def refuse_explosion(schema: Schema, settings: RulesSpec) -> None:
+    """Bounds the number of frequent itemsets before any work is done."""
+    groups = len(schema.cells) * 2 ** len(schema.sensitive)
+    if groups > MOST_GROUPS:
+        raise IfacError(
+            f"the sensitive columns form up to {groups:,} groups, above the limit of "
+            f"{MOST_GROUPS:,}. Name fewer in `sensitive`, or group a numeric one with `bins`"
+        )
+    sizes = [schema.columns[at].size - len(schema.columns[at].unseen) for at in schema.grounded]
+    depth = min(settings.max_conditions, len(sizes))
+    possible = [1] + [0] * depth
+    for size in sizes:
+        possible = [1] + [a + b * size for a, b in zip(possible[1:], possible, strict=False)]
+    # Each choice of features has at most 1 / min_support frequent combinations of items.
+    most = math.ceil(1 / settings.min_support)
+    bound = sum(min(possible[n], math.comb(len(sizes), n) * most) for n in range(depth))
+    if bound > MOST_ITEMSETS or bound * groups > MOST_WORK:
+        raise IfacError(
+            f"mining {len(sizes)} features could list {bound:,} itemsets for each of {groups:,} "
+            f"groups. Lower rules.max_conditions (now {settings.max_conditions}), raise "
+            f"rules.min_support (now {settings.min_support}), or set grounded = false on features"
+        )
+
+
+def mine(
+    items: Array, cell: Array, prediction: Array, schema: Schema, spec: RulesSpec
+) -> list[Rule]:
+    """The rules in rows that all have a prediction and belong to an intersectional group."""
+    groups = _groups(cell, prediction, schema, spec)
+    if not groups:
+        return []
+    least = min(group.least_hits for group in groups)
+    vocabulary = [
+        (at, item)
+        for at in schema.grounded
+        for item, count in enumerate(np.bincount(items[:, at]))
+        if count >= least and item != schema.columns[at].other
+    ]
+    # The last column holds for every row, and stands for no condition.
+    table = np.ones((len(items), len(vocabulary) + 1), bool, order="F")
+    for place, (at, item) in enumerate(vocabulary):
+        table[:, place] = items[:, at] == item
+    prefixes: set[tuple[int, ...]] = {()}
+    for group in groups:
+        hits = group.cells[cell] & (prediction == group.prediction)
+        prefixes |= _frequent(table[hits, :-1], group.least_hits, spec.max_conditions - 1)
+    counter = _Counter(table, cell * 2 + prediction, groups, spec)
+    kept: dict[tuple[int, frozenset[int]], Counts] = {}
+    for found in in_parallel(counter.passing, _candidates(prefixes, vocabulary, counter, spec)):
+        for number, itemset, counts in found:
+            # Candidates come shortest first, so any rule that this one contains is known by now.
+            subsets = (s for n in range(len(itemset)) for s in combinations(itemset, n))
+            if not any((number, frozenset(subset)) in kept for subset in subsets):
+                kept[number, frozenset(itemset)] = counts
+        if len(kept) > MOST_RULES:
+            raise IfacError(
+                f"mining found over {MOST_RULES:,} rules. Lower rules.max_conditions or "
+                "rules.alpha, or raise rules.min_support"
+            )
+    return [
+        make_rule(groups[number].items, tuple(vocabulary[i] for i in itemset), counts, schema)
+        for (number, itemset), counts in kept.items()
+    ]
+
+
+def _at_least(share: float, counts: Array) -> Array:
+    """The fewest of each count that make up the share, free of float rounding."""
+    exact = Fraction(str(share))
+    return np.array([math.ceil(exact * count) for count in counts.tolist()], np.int64)
+
+
+def _groups(cell: Array, prediction: Array, schema: Schema, spec: RulesSpec) -> list[Group]:
+    """The groups that have rows enough for a rule."""
+    cells = np.array(schema.cells)
+    rows = np.bincount(cell * 2 + prediction, minlength=2 * len(cells)).reshape(-1, 2)
+    floor = max(1, *_at_least(spec.min_confidence, np.array([spec.min_cases])))
+    groups = []
+    for count in range(1, cells.shape[1] + 1):
+        for columns in combinations(range(cells.shape[1]), count):
+            for values in np.unique(cells[:, columns], axis=0):
+                items = tuple(zip(columns, values.tolist(), strict=True))
+                if (favoured := favours(items, schema)) is None:
+                    continue
+                inside = (cells[:, columns] == values).all(axis=1)
+                least = max(floor, *_at_least(spec.min_support, rows[inside].sum()[None]))
+                if rows[inside, int(favoured)].sum() >= least:
+                    groups.append(Group(items, inside, favoured, int(least)))
+    return groups
+
+
+def _frequent(table: Array, least: int, longest: int) -> set[tuple[int, ...]]:
+    if longest < 1 or not table.shape[1]:
+        return set()
+    support = (least - 0.5) / len(table)
+    found = apriori(pd.DataFrame(table), support, max_len=longest, low_memory=True)
+    return {tuple(sorted(map(int, itemset))) for itemset in found["itemsets"]}
+
+
+def _candidates(
+    prefixes: set[tuple[int, ...]],
+    vocabulary: list[tuple[int, int]],
+    counter: "_Counter",
+    spec: RulesSpec,
+) -> Iterator[tuple[Array, Array]]:
+    """Blocks of prefixes, shortest first, each with the items that extend them."""
+    always = np.array([len(vocabulary)])
+    yield np.empty((1, 0), int), always
+    if not spec.max_conditions:
+        return
+    columns = np.array([at for at, _ in vocabulary])
+
+    def shape(prefix: tuple[int, ...]) -> tuple[int, int]:
+        return len(prefix), columns[prefix[-1]] if prefix else -1
+
+    for (length, last), alike in groupby(sorted(prefixes, key=shape), shape):
+        if len(later := np.flatnonzero(columns > last)):
+            listed = list(alike)
+            matrix = np.array(listed, int).reshape(len(listed), length)
+            for block in blocks(len(matrix), max(1, 500_000 // (len(later) * counter.width))):
+                yield matrix[block], later
+
+
+class _Counter:
+    """Counts rows in bit sets, laid out so that each word holds one cell and one prediction."""
+
+    def __init__(self, table: Array, kind: Array, groups: list[Group], spec: RulesSpec) -> None:
+        kinds = np.unique(kind)
+        words = []
+        for each in kinds:
+            packed = np.packbits(table[kind == each].T, axis=1)
+            padded = np.pad(packed, ((0, 0), (0, -packed.shape[1] % 8)))
+            words.append(np.ascontiguousarray(padded).view(np.uint64))
+        self.bits = np.hstack(words)
+        self.starts = np.cumsum([0, *(each.shape[1] for each in words[:-1])])
+        self.width = max(self.bits.shape[1], 4 * len(groups))
+        inside = np.array([group.cells[kinds // 2] for group in groups]).T
+        hit = np.array([kinds % 2 == group.prediction for group in groups]).T
+        self.sums = np.hstack([inside, inside & hit, ~inside, ~inside & hit]).astype(float)
+        self.least_hits = np.array([group.least_hits for group in groups])
+        self.confident = _at_least(spec.min_confidence, np.arange(len(table) + 1))
+        self.min_cases = spec.min_cases
+        self.z = -NormalDist().inv_cdf(spec.alpha / 2)
+
+    def passing(self, block: tuple[Array, Array]) -> list[tuple[int, tuple[int, ...], Counts]]:
+        """The group, itemset and counts of each extension that meets all five criteria."""
+        prefixes, later = block
+        matched = np.bitwise_and.reduce(self.bits[prefixes], axis=1)
+        ones = np.bitwise_count(matched[:, None] & self.bits[later])
+        rows = np.add.reduceat(ones, self.starts, axis=2, dtype=np.int32)
+        sums = rows.reshape(-1, len(self.starts)) @ self.sums
+        counts = sums.astype(np.int64).reshape(len(sums), 4, -1).transpose(1, 0, 2)
+        cases, hits, other_cases, other_hits = counts
+        candidate, group = np.nonzero(
+            (hits >= self.least_hits)
+            & (hits >= self.confident[cases])
+            & (2 * other_hits < other_cases)
+            & (np.minimum(cases, other_cases) >= self.min_cases)
+        )
+        counts = counts[:, candidate, group]
+        found = []
+        for at in np.flatnonzero(z_score(*counts) > self.z):
+            prefix, item = divmod(candidate[at], len(later))
+            itemset = (*prefixes[prefix].tolist(), int(later[item]))
+            conditions = tuple(each for each in itemset if each < len(self.bits) - 1)
+            found.append((int(group[at]), conditions, Counts(*counts[:, at].tolist())))
+        return found

@@ -1,0 +1,43 @@
+"""Assigns each row to train, rules, calibration or test."""
+
+import numpy as np
+import pandas as pd
+
+from ifac.arrays import Array
+from ifac.encoding.column import Column
+from ifac.encoding.learning import items_of, learn_column
+from ifac.errors import IfacError, listed
+from ifac.spec import Spec
+
+PARTS = ("train", "rules", "calibration", "test")
+TRAIN, RULES, CALIBRATION, TEST = range(4)
+
+
+def stated_parts(series: pd.Series) -> Array:
+    """The parts that the spec's `split_column` names."""
+    parts = items_of(Column(str(series.name), "nominal", PARTS), series)
+    if (parts > TEST).any():
+        at = int(np.argmax(parts > TEST))
+        raise IfacError(
+            f"row {series.index[at]}, column {series.name!r}: {series.iloc[at]!r} is not one of "
+            f"{listed(PARTS)}"
+        )
+    return parts
+
+
+def drawn_parts(frame: pd.DataFrame, labels: Array, spec: Spec, *, hold_out: bool) -> Array:
+    """A seeded split of 40:15:15, or 40:15:15:30, within each cell of group and label."""
+    cell = labels.astype(np.int64) + 1
+    for name in spec.sensitive:
+        column = learn_column(frame[name], spec, [])
+        cell = pd.factorize(cell * column.size + items_of(column, frame[name]), sort=True)[0]
+    random = np.random.default_rng(spec.seed)
+    order = np.lexsort((random.random(len(cell)), cell))
+    sizes = np.bincount(cell)
+    rank = np.empty(len(cell))
+    rank[order] = np.arange(len(cell)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    # A random offset for each cell keeps the ratio right over many small cells.
+    position = (rank + random.random(len(sizes))[cell]) / sizes[cell]
+    shares = np.cumsum([40, 15, 15, 30] if hold_out else [40, 15, 15])
+    parts = np.searchsorted(shares[:-1] / shares[-1], position, side="right")
+    return np.where(rank == 0, TRAIN, parts)
