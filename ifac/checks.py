@@ -54,7 +54,7 @@ class Checks:
 
     def _run(self, rows: Rows) -> Checked:
         group = self.schema.group_of(rows)
-        unseen = self.schema.unseen_in(rows, group)
+        unseen = self.base.unseen_in(rows, self.schema, group)
         known = unseen == NOTHING
         cutoff = self.spec.model.cutoff
         probability = predict(rows, known, self.base, self.schema, cutoff)

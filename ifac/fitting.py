@@ -9,6 +9,7 @@ from scipy.stats import mannwhitneyu
 
 from ifac.arrays import Array, blocks, in_parallel
 from ifac.base.runtime import Base, External, Graph
+from ifac.base.supplied import open_model, scored_label
 from ifac.base.training import train
 from ifac.checks import BLOCK, Checked, Checks, predict
 from ifac.encoding.learning import learn_labels, learn_schema
@@ -70,6 +71,8 @@ def split(frame: pd.DataFrame, spec: Spec, *, hold_out: bool = False) -> Split:
         raise IfacError("the table has no rows")
     if spec.split_column and not hold_out:
         frame = frame[stated_parts(frame[spec.split_column]) != TEST]
+        if frame.empty:
+            raise IfacError(f"no row falls in 'train': {spec.split_column!r} is 'test' throughout")
     names, labels = learn_labels(frame[spec.target], spec)
     if spec.split_column:
         parts = stated_parts(frame[spec.split_column])
@@ -135,20 +138,14 @@ def _base(rows: Rows, labels: Array, schema: Schema, spec: Spec, notes: list[str
             "These rows must be ones that your model was not trained on, or its thresholds will "
             "be wrong. Give held-out rows, or mark its training rows 'train' in a `split_column`."
         )
-    scored: int | None = 1
-    if spec.model.score_label is not None:
-        scored = schema.label_spellings.find(spec.model.score_label)
-    if scored is None:
-        raise IfacError(
-            f"spec, model.score_label: {spec.model.score_label!r} is not one of "
-            f"{listed(schema.labels)}"
-        )
-    return Base(External(reversed=not scored), Graph(b""))
+    if spec.model.kind == "file" and spec.model.path:
+        return open_model(spec.model.path, rows, schema, spec, notes)
+    return Base(External(reversed=scored_label(schema, spec) == 0), Graph(b""))
 
 
 def _rules(rows: Rows, base: Base, schema: Schema, spec: Spec, notes: list[str]) -> RuleIndex:
     group = schema.group_of(rows)
-    usable = (schema.unseen_in(rows, group) == NOTHING) & (group < len(schema.cells))
+    usable = (base.unseen_in(rows, schema, group) == NOTHING) & (group < len(schema.cells))
     rows, cutoff = rows.take(usable), spec.model.cutoff
 
     def favourable(block: slice) -> Array:

@@ -90,7 +90,9 @@ def refuse_to_replace(folder: Path) -> None:
     if not folder.is_dir():
         raise IfacError(f"{folder} is a file; choose a folder for the model")
     names = {path.name for path in folder.iterdir()}
-    if foreign := (names - {MANIFEST, *_FILES} if MANIFEST in names else names):
+    # Other programs have a manifest.json too.
+    ours = {MANIFEST, *_FILES} if {MANIFEST, "schema.json"} <= names else set()
+    if foreign := names - ours:
         raise IfacError(
             f"{folder} holds files that are not a model's ({listed(sorted(foreign), 3)}); "
             "choose another folder, or move them"

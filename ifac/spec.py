@@ -1,5 +1,6 @@
 """The spec: what a user states about the data, the base model, the checks and the policy."""
 
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
@@ -68,6 +69,8 @@ class BaseSpec(Table):
     use_sensitive: bool = False
     cutoff: float = Field(0.5, gt=0, lt=1)
     path: Path | None = None
+    #: The inputs, in order, of a model file that has stored no names.
+    columns: tuple[Name, ...] = ()
     score_column: Name | None = None
     score_label: Label | None = None
 
@@ -76,6 +79,11 @@ class BaseSpec(Table):
         for kind, key in (("file", "path"), ("external", "score_column")):
             if self.kind == kind and getattr(self, key) is None:
                 raise ValueError(f"kind {kind!r} needs `{key}`")
+        # Without a kind, a new model would be trained in place of the user's, and unnoticed.
+        if "kind" not in self.model_fields_set and (self.path or self.score_column):
+            raise ValueError(
+                "set `kind` to 'file' for a `path`, or 'external' for a `score_column`"
+            )
         if self.trained and self.score_label is not None:
             raise ValueError("`score_label` is only for kinds 'file' and 'external'")
         if self.params and not self.trained:
@@ -187,8 +195,11 @@ def parse_spec(data: Mapping[str, Any]) -> Spec:
         return Spec.model_validate(dict(data))
     except ValidationError as error:
         first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
+        # pydantic adds the member of a union that it tried first.
+        where = ".".join(map(str, first["loc"])).removesuffix(".bool")
         cause = first["msg"].removeprefix("Value error, ")
+        if first["loc"][-1:] == ("bool",):
+            cause = "expected text, a number or a boolean"
         raise IfacError(f"spec{f', {where}' if where else ''}: {cause}") from None
 
 
@@ -207,9 +218,9 @@ def read_spec(path: Path, overrides: Sequence[str] = ()) -> Spec:
 
 def _override(data: dict[str, Any], override: str) -> None:
     key, equals, value = override.partition("=")
-    if not equals:
+    if not equals or not key.strip("."):
         raise IfacError(f"--set takes KEY=VALUE, not {override!r}")
-    *tables, last = (part.strip().strip('"') for part in key.split("."))
+    *tables, last = (part.strip().strip('"') for part in re.findall(r'"[^"]*"|[^.]+', key))
     for table in tables:
         data = data.setdefault(table, {})
         if not isinstance(data, dict):

@@ -8,8 +8,9 @@ import onnxruntime
 from msgspec import Struct
 
 from ifac.arrays import Array
+from ifac.base.feeding import Tensor
 from ifac.encoding.projection import Projection
-from ifac.encoding.schema import Rows, Schema
+from ifac.encoding.schema import NOTHING, Rows, Schema
 
 #: A stored model's probabilities may differ from the original's by this much.
 TOLERANCE = 1e-4
@@ -60,7 +61,22 @@ class Trained(Struct, frozen=True, tag=True):
         return graph.run({"X": self.projection(rows)}, "probabilities")[:, 1]
 
 
-Feed = External | Trained
+class Supplied(Struct, frozen=True, tag=True):
+    """A model that the user fitted."""
+
+    tensors: tuple[Tensor, ...]
+    #: The output whose last column is the probability of the model's second class.
+    output: str
+    #: Whether that class is the unfavourable label.
+    reversed: bool
+
+    def probability(self, rows: Rows, schema: Schema, graph: Graph) -> Array:
+        inputs = {tensor.name: tensor(rows, schema) for tensor in self.tensors}
+        second = graph.run(inputs, self.output).reshape(len(rows), -1)[:, -1].astype(float)
+        return 1 - second if self.reversed else second
+
+
+Feed = External | Trained | Supplied
 
 
 @dataclass(frozen=True)
@@ -71,8 +87,17 @@ class Base:
     def probability(self, rows: Rows, schema: Schema, cutoff: float) -> Array:
         """The probability of the favourable label."""
         result = self.feed.probability(rows, schema, self.graph).astype(float)
-        if isinstance(self.feed, External):
-            return result
-        # In 32 bits, a forest's even vote lands a hair to either side of one half.
-        result[abs(result - cutoff) < 1e-6] = cutoff
-        return result.clip(0, 1)
+        return result if isinstance(self.feed, External) else settled(result, cutoff)
+
+    def unseen_in(self, rows: Rows, schema: Schema, group: Array) -> Array:
+        """What `Schema.unseen_in` gives, and also the values that a user's model refuses."""
+        unseen = schema.unseen_in(rows, group)
+        for tensor in self.feed.tensors if isinstance(self.feed, Supplied) else ():
+            for column, refused in tensor.refusals(rows, schema):
+                unseen[refused & (unseen == NOTHING)] = column
+        return unseen
+
+
+def settled(probability: Array, cutoff: float) -> Array:
+    """In 32 bits, a forest's even vote lands a hair to either side of one half."""
+    return np.where(abs(probability - cutoff) < 1e-6, cutoff, probability).clip(0, 1)

@@ -57,12 +57,14 @@ def _measure(stated: ExpertRule, items: Array, prediction: Array, schema: Schema
 
 def _itemset(stated: Mapping[str, Label], allowed: Sequence[int], schema: Schema) -> Itemset:
     names = Spellings({schema.names[at]: at for at in allowed})
-    pairs = []
+    pairs: list[tuple[int, int]] = []
     for name, value in stated.items():
         if (at := names.find(name)) is None:
             raise IfacError(f"{name!r} is not one of {listed(names.exact)}")
         if (item := schema.columns[at].item_named(value)) is None:
             raise IfacError(f"{name!r} has no {value!r}, only {listed(schema.columns[at].levels)}")
+        if at in dict(pairs):
+            raise IfacError(f"{name!r} is named twice")
         pairs.append((at, item))
     return tuple(pairs)
 
