@@ -1,0 +1,1 @@
+"""Benchmarks, and load, soak and fault tests."""
