@@ -1,6 +1,6 @@
 """Scores a file of any size in bounded memory, on all cores."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,22 +9,34 @@ import pandas as pd
 import pyarrow as pa
 
 from ifac.arrays import Array, in_parallel
-from ifac.errors import BadValue, IfacError
+from ifac.errors import BadValue
 from ifac.files.reading import read_chunks
 from ifac.files.writing import format_of, write_tables
 from ifac.model import Model
-from ifac.rates import tally
+from ifac.policy.thresholds import Decisions
+from ifac.rates import GroupRates, group_rates, tally
 from ifac.results import as_report, as_text
 
 
 @dataclass(frozen=True)
-class Totals:
-    """What became of some rows."""
+class Summary:
+    """What became of a file's rows, with each group's rates before and after the policy."""
 
     rows: int
     failed: int
     first_error: str | None
-    #: A `rates.tally` of the base model's predictions, and one of the decisions.
+    before: dict[str, GroupRates]
+    after: dict[str, GroupRates]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The counts behind a `Summary`, which can be added up."""
+
+    rows: int
+    failed: int
+    first_error: str | None
+    #: The sum of `stage_tallies`.
     tallies: Array
 
     def __add__(self, other: "Totals") -> "Totals":
@@ -34,6 +46,10 @@ class Totals:
             self.first_error or other.first_error,
             self.tallies + other.tallies,
         )
+
+    def summary(self, groups: Sequence[str]) -> Summary:
+        before, after = (group_rates(groups, tally) for tally in self.tallies)
+        return Summary(self.rows, self.failed, self.first_error, before, after)
 
 
 NO_ROWS = Totals(0, 0, None, np.zeros((), np.int64))
@@ -49,8 +65,6 @@ def score_file(
 ) -> Totals:
     """Writes a row for each row of `source`. `progress` is told the number done so far."""
     explained = format_of(out) == "jsonl"
-    if out.exists() and source.exists() and out.samefile(source):
-        raise IfacError(f"{out} is the input; choose another file for the output")
     totals = NO_ROWS
 
     def numbered() -> Iterator[tuple[pd.DataFrame, int]]:
@@ -78,6 +92,13 @@ def row_errors(frame: pd.DataFrame, errors: dict[int, BadValue]) -> dict[int, st
     return {at: f"row {frame.index[at]}, {error}" for at, error in errors.items()}
 
 
+def stage_tallies(model: Model, made: Decisions) -> Array:
+    """A `rates.tally` of the base model's predictions, and one of the decisions."""
+    unlabelled, groups = np.full(len(made), -1), len(model.schema.groups)
+    stages = made.prediction, made.decision
+    return np.array([tally(made.group, stage, unlabelled, groups) for stage in stages])
+
+
 def _score(
     model: Model, frame: pd.DataFrame, start: int, explained: bool
 ) -> tuple[pa.Table, Totals]:
@@ -88,11 +109,7 @@ def _score(
     else:
         ids = pa.array(np.arange(start, start + len(frame)))
     errors = row_errors(frame, bad)
-    stages = decisions.group, decisions.prediction, decisions.decision
-    group, *decided = (np.delete(stage, list(bad)) for stage in stages)
-    unlabelled = np.full(len(group), -1)
-    tallies = np.array(
-        [tally(group, each, unlabelled, len(model.schema.groups)) for each in decided]
-    )
+    good = decisions.take(np.delete(np.arange(len(frame)), list(bad))) if bad else decisions
+    tallies = stage_tallies(model, good)
     totals = Totals(len(frame), len(errors), errors[min(errors)] if errors else None, tallies)
     return as_report(model, ids, decisions, errors, explained), totals

@@ -1,7 +1,7 @@
 """What `ifac score` shows."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import typer
@@ -10,8 +10,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from ifac.cli.summary import print_rates
 from ifac.cli.terminal import note
-from ifac.rates import group_rates
-from ifac.scoring import Totals
+from ifac.scoring import Summary
 
 #: The exit status when the output is complete but some of its rows are errors.
 SOME_ROWS_FAILED = 3
@@ -26,11 +25,11 @@ def progress_bar() -> Iterator[Callable[..., None]]:
         yield lambda done, total=None: bar.update(task, completed=done, total=total)
 
 
-def finish(totals: Totals, groups: Sequence[str]) -> None:
-    print(f"Scored {totals.rows - totals.failed:,} of {totals.rows:,} rows.")
-    if totals.rows > totals.failed:
-        before, after = (group_rates(groups, tally) for tally in totals.tallies)
-        print_rates(before, after, ["pdr"])
-    if totals.failed:
-        note(f"{totals.failed:,} rows failed; see the column `error`. One: {totals.first_error}")
+def finish(summary: Summary) -> None:
+    print(f"Scored {summary.rows - summary.failed:,} of {summary.rows:,} rows.")
+    if summary.rows > summary.failed:
+        print_rates(summary.before, summary.after, ["pdr"])
+    if summary.failed:
+        example = f" One: {summary.first_error}" if summary.first_error else ""
+        note(f"{summary.failed:,} rows failed; see the column `error`.{example}")
         raise typer.Exit(SOME_ROWS_FAILED)

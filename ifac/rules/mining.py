@@ -6,6 +6,7 @@ sets.
 """
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -14,13 +15,16 @@ from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
-from mlxtend.frequent_patterns import apriori
 
 from ifac.arrays import Array, blocks, in_parallel
 from ifac.encoding.schema import Schema
 from ifac.errors import IfacError
 from ifac.rules.rule import Counts, Itemset, Rule, favours, make_rule, z_score
 from ifac.spec import RulesSpec
+
+# Importing mlxtend would turn on every library's deprecation warnings, for the whole process.
+with warnings.catch_warnings():
+    from mlxtend.frequent_patterns import apriori
 
 MOST_ITEMSETS = 500_000
 MOST_WORK = 20_000_000

@@ -2,9 +2,9 @@
 
 import typer
 
-from ifac.cli import models
+from ifac.cli import drafts, evaluation, models
 from ifac.cli.terminal import run
-from service.cli import scoring
+from service.cli import keys, records, scoring, serving
 
 app = typer.Typer(
     help="A fairness check and a human between a classifier and the people it decides about.",
@@ -13,9 +13,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
+app.command()(drafts.init)
 app.command()(models.fit)
 app.command()(models.rules)
 app.command()(scoring.score)
+app.command()(evaluation.evaluate)
+app.command()(serving.serve)
+app.command()(serving.demo)
+app.command()(serving.build)
+app.add_typer(keys.app, name="keys")
+app.command()(records.outcomes)
+app.command()(records.export)
+app.command()(records.erase)
+app.command()(records.purge)
+app.command()(records.migrate)
 
 
 def main() -> None:

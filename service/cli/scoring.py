@@ -5,20 +5,58 @@ from typing import Annotated
 
 import typer
 
-from ifac.cli.terminal import Data, ModelFolder
+from ifac.errors import IfacError
 
 
 def score(
-    model: ModelFolder,
-    data: Data,
+    paths: Annotated[
+        list[Path],
+        typer.Argument(metavar="MODEL DATA", help="A model folder and a file of rows."),
+    ],
     out: Annotated[Path, typer.Option(help="A .csv, .parquet or .jsonl file to write.")],
+    server: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", help="Run as a job there, with the key in IFAC_KEY; MODEL is optional."
+        ),
+    ] = None,
+    review: Annotated[bool, typer.Option("--review", help="Queue the job's abstentions.")] = False,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A second run with it takes up the same job.")
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Run on Dask; DATA and --out are Parquet folders."),
+    ] = None,
 ) -> None:
-    """Decide every row of a file."""
+    """Decide every row of a file. The exit status is 3 if some rows were bad."""
+    if len(paths) != 2 and not (server and len(paths) == 1):
+        raise typer.BadParameter("give a model folder and a file")
+    if scheduler if server else review or idempotency_key:
+        raise typer.BadParameter(
+            "--review and --idempotency-key need --server; --scheduler cannot have it"
+        )
+    from ifac import folder
     from ifac.cli.scores import finish, progress_bar
-    from ifac.folder import load
-    from ifac.scoring import score_file
 
-    loaded = load(model)
+    data = paths[-1]
+    if out.exists() and data.exists() and out.samefile(data):
+        raise IfacError(f"{out} is the input; choose another file for the output")
+    files = folder.read(paths[0]) if paths[1:] else {}
     with progress_bar() as progress:
-        totals = score_file(loaded, data, out, progress)
-    finish(totals, loaded.schema.groups)
+        if server:
+            from service.jobs.client import run_job
+
+            version = folder.read_manifest(files).version if files else None
+            summary = run_job(server, data, out, version, review, idempotency_key, progress)
+        else:
+            from ifac.cluster import score_on_cluster
+            from ifac.scoring import score_file
+
+            model = folder.unpack(files)
+            if scheduler:
+                totals = score_on_cluster(files, data, out, scheduler, progress)
+            else:
+                totals = score_file(model, data, out, progress)
+            summary = totals.summary(model.schema.groups)
+    finish(summary)

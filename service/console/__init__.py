@@ -1,0 +1,5 @@
+"""The reviewers' pages."""
+
+from service.http.routing import Routes
+
+routes = Routes()

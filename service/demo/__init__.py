@@ -1,0 +1,1 @@
+"""`ifac demo`: UCI Adult, a spec for it, and some history."""

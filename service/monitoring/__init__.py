@@ -1,0 +1,1 @@
+"""Fairness rates from the database, and this replica's counters, for people and Prometheus."""

@@ -1,0 +1,207 @@
+"""Each group's rates at the three stages, over the sliding window or any past period."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from ifac.arrays import Array
+from ifac.model import Model
+from ifac.policy.thresholds import DECISION, Reason
+from ifac.rates import (
+    LEAST_ROWS,
+    RATES,
+    GroupRates,
+    Rate,
+    drift,
+    four_fifths_ratio,
+    gap,
+    group_rates,
+    rate,
+)
+from service.store import rollups
+from service.store.database import HOUR
+from service.store.rollups import CUBE, Counts
+from service.store.store import Store
+
+#: A group's recent PDR rests on its latest whole hours that hold this many automated decisions.
+RECENT = 800
+
+_LABELS = np.array([0, 1, -1])
+_prediction, _reason, _verdict = np.indices(CUBE[:3])
+_automated = DECISION[np.minimum(_reason, len(Reason) - 1), _prediction]
+_reviewed = _LABELS[_verdict] >= 0
+#: For each stage, the decision in each cell of prediction, reason and verdict.
+_STAGES = {
+    "base": _LABELS[_prediction],
+    "automated": _automated,
+    "final": np.where(_reviewed, _LABELS[_verdict], _automated),
+}
+#: What a reviewer was shown: the decision or, for an abstention, the prediction.
+_proposed = np.where(_automated >= 0, _automated, _STAGES["base"])
+
+
+@dataclass(frozen=True)
+class Stage:
+    groups: dict[str, GroupRates]
+    gaps: dict[str, float | None]
+    four_fifths_ratio: float | None
+    #: The groups whose PDR rests on too few rows, and which are in no gap.
+    too_small: list[str]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Standard errors from the baseline, at the stage `automated`."""
+
+    pdr: float | None
+    fnr: float | None
+    #: Of the latest decisions alone, in which a fresh change is not diluted by the window.
+    recent_pdr: float | None
+
+
+@dataclass(frozen=True)
+class RuleHits:
+    hits: int
+    reviewed: int
+    #: The reviewed cases in which the verdict went against the prediction, as the rule suggests.
+    agreed: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """One model version's decisions from one source."""
+
+    model: str
+    source: str
+    decisions: int
+    coverage: Rate
+    coverage_target: float
+    stages: dict[str, Stage]
+    baseline: dict[str, dict[str, GroupRates]]
+    drift: dict[str, Drift]
+    #: The share of favourable and of unfavourable final decisions that have an outcome.
+    outcome_share: dict[str, Rate]
+    #: By group, the share of verdicts that went against what the reviewer was shown.
+    overruled: dict[str, Rate]
+    rules: dict[str, RuleHits]
+    #: Each input's population stability index against the baseline.
+    input_drift: dict[str, float]
+
+
+def window_start(days: int) -> int:
+    """The window is whole hours: the current one, and `days` before it."""
+    return (time.time_ns() // HOUR - 24 * days) * HOUR
+
+
+def over_window(store: Store, days: int) -> list[Report]:
+    """Error rates count the outcomes that arrived in the window, however old their decisions."""
+    first, end = window_start(days) // HOUR, 2**31 - 1
+    totals: dict[tuple[str, str], tuple[Counts, Counts, Array]] = {}
+
+    def total(key: tuple[str, str]) -> tuple[Counts, Counts, Array]:
+        if key not in totals:
+            model = store.model(key[0])
+            totals[key] = Counts.zeros(model), Counts.zeros(model), Counts.zeros(model).cube
+        return totals[key]
+
+    for _, rows in groupby(rollups.hourly(store, "decided", first, end), lambda row: row.hour):
+        touched = {}
+        for row in rows:
+            key = row.model, row.source
+            total(key)[0].add_stored(row.counts)
+            touched[key] = total(key)
+        for decided, _, recent in touched.values():
+            short = recent[:, _automated >= 0].sum(axis=(1, 2)) < RECENT
+            recent[short] = decided.cube[short]
+    for row in rollups.hourly(store, "arrived", first, end):
+        total((row.model, row.source))[1].add_stored(row.counts)
+    return [
+        report(source, decided, arrived.cube, recent)
+        for (_, source), (decided, arrived, recent) in sorted(totals.items())
+        if decided.cube.any() or arrived.cube.any()
+    ]
+
+
+def over_period(store: Store, start: int, end: int) -> list[Report]:
+    """The decisions made in the period, with every outcome that they have by now."""
+    totals = sorted(rollups.between(store, start, end).items())
+    return [report(source, counts, counts.cube, None) for (_, source), counts in totals]
+
+
+def report(source: str, decided: Counts, outcomes: Array, recent: Array | None) -> Report:
+    model, cube = decided.model, decided.cube
+    groups = model.schema.groups
+    rates = {
+        stage: group_rates(groups, _tally(cube, stage), _tally(outcomes, stage))
+        for stage in _STAGES
+    }
+    latest = {} if recent is None else group_rates(groups, _tally(recent, "automated"))
+    final = _tally(cube, "final").sum(axis=0)
+    judged = cube[:, _reviewed & (_proposed >= 0)].sum(axis=(1, 2))
+    against = cube[:, _reviewed & (_proposed == 1 - _LABELS[_verdict])].sum(axis=(1, 2))
+    return Report(
+        model.version,
+        source,
+        decisions=int(cube.sum()),
+        coverage=rate(cube[:, _automated >= 0].sum(), cube.sum()),
+        coverage_target=1.0 if model.spec.policy.kind == "full" else model.spec.policy.coverage,
+        stages={stage: _stage(each) for stage, each in rates.items()},
+        baseline=model.baseline_rates,
+        drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),
+        outcome_share={
+            name: rate(final[at, :2].sum(), final[at].sum())
+            for at, name in enumerate(("unfavourable", "favourable"))
+        },
+        overruled={g: rate(a, n) for g, a, n in zip(groups, against, judged, strict=True) if n},
+        rules={
+            rule.id: RuleHits(unreviewed + upheld + agreed, upheld + agreed, agreed)
+            for rule, (unreviewed, upheld, agreed) in zip(
+                model.rules, decided.rules.tolist(), strict=True
+            )
+            if unreviewed + upheld + agreed
+        },
+        input_drift=_input_drift(model, decided.items),
+    )
+
+
+def _tally(cube: Array, stage: str) -> Array:
+    """A `rates.tally`: by group, the stage's decision, and outcome."""
+    return np.stack([cube[:, _STAGES[stage] == label].sum(axis=1) for label in _LABELS], axis=1)
+
+
+def _stage(rates: dict[str, GroupRates]) -> Stage:
+    small = [group for group, each in rates.items() if each.pdr.value is None]
+    return Stage(rates, {name: gap(rates, name) for name in RATES}, four_fifths_ratio(rates), small)
+
+
+def _drift(
+    now: Mapping[str, GroupRates],
+    latest: Mapping[str, GroupRates],
+    baseline: Mapping[str, GroupRates],
+) -> dict[str, Drift]:
+    return {
+        group: Drift(
+            drift(now[group].pdr, then.pdr),
+            drift(now[group].fnr, then.fnr),
+            drift(latest[group].pdr, then.pdr) if group in latest else None,
+        )
+        for group, then in baseline.items()
+        if group in now
+    }
+
+
+def _input_drift(model: Model, items: Array) -> dict[str, float]:
+    schema = model.schema
+    both = np.split(np.array([items, model.baseline.items]), schema.offsets[1:-1], axis=1)
+    indices = {}
+    for column, counts in zip(schema.columns, both, strict=True):
+        if column.kind != "probability" and counts[0].sum() >= LEAST_ROWS:
+            counts = counts[:, counts.any(axis=0)]
+            # One more row, spread as both sides are together, keeps an empty level finite.
+            padded = counts + counts.sum(axis=0) / counts.sum()
+            now, then = np.maximum(padded / padded.sum(axis=1, keepdims=True), 1e-4)
+            indices[column.name] = float(((now - then) * np.log(now / then)).sum())
+    return indices

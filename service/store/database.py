@@ -1,0 +1,197 @@
+"""Connections and transactions, on SQLite or PostgreSQL."""
+
+import random
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from ifac.errors import IfacError
+
+#: How long a statement waits for a lock or a server, in seconds.
+PATIENCE = 5
+SECOND = 10**9
+HOUR = 3600 * SECOND
+
+
+class Unreachable(IfacError):
+    """The database is down, full or locked. The message quotes no data."""
+
+
+class Conflict(Unreachable):
+    """Another writer took the same unique value first; a second try will see its row."""
+
+
+def resolve(url: str) -> sa.URL:
+    """The URL with its driver named, and a SQLite path made absolute."""
+    try:
+        parsed = sa.make_url(url)
+    except (sa.exc.ArgumentError, ValueError):
+        raise IfacError("the database URL is neither sqlite:///FILE nor postgresql://…") from None
+    if parsed.get_backend_name() in ("postgres", "postgresql"):
+        return parsed.set(drivername="postgresql+psycopg")
+    if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:"):
+        raise IfacError("the database must be a SQLite file (sqlite:///FILE) or PostgreSQL")
+    return parsed.set(database=str(Path(str(parsed.database)).absolute()))
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = resolve(url)
+        self.sqlite = self.url.get_backend_name() == "sqlite"
+        self.shard = 0 if self.sqlite else random.randrange(8)
+        if self.sqlite:
+            self._reader, self._writer = self._sqlite(PATIENCE), self._sqlite(0)
+        else:
+            self._reader = self._writer = self._postgres()
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with _translated(), self._reader.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        """A transaction, which is on disk when the block ends."""
+        with _translated(), self._writer.begin() as connection:
+            if self.sqlite:
+                _lock(connection.connection.driver_connection)
+            yield connection
+
+    def migrate(self) -> None:
+        """Brings the tables up to date. Safe when several replicas start together."""
+        from alembic import command, config, util
+
+        if self.sqlite:
+            path = Path(str(self.url.database))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            # SQLite gives its journal files the same mode.
+            path.touch(mode=0o600)
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with self.write() as connection:
+            if not self.sqlite:
+                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ifac'))")
+            settings = config.Config(attributes={"connection": connection})
+            scripts = str(Path(__file__).with_name("migrations"))
+            settings.set_main_option("script_location", scripts.replace("%", "%%"))
+            try:
+                command.upgrade(settings, "head")
+            except util.CommandError as error:
+                raise IfacError(f"the database is from a newer IFAC; upgrade ({error})") from None
+
+    def scrub(self) -> None:
+        """Drops the copies of deleted rows that SQLite's write-ahead log still holds."""
+        if self.sqlite:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def close(self) -> None:
+        self._reader.dispose()
+        self._writer.dispose()
+
+    def _sqlite(self, patience: int) -> sa.Engine:
+        options = {"isolation_level": None, "timeout": PATIENCE, "cached_statements": 512}
+        engine = sa.create_engine(self.url, connect_args=options, **_POOL)
+
+        @sa.event.listens_for(engine, "connect")
+        def prepare(connection: sqlite3.Connection, _: object) -> None:
+            connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA secure_delete = ON")
+            connection.execute(f"PRAGMA busy_timeout = {patience * 1000}")
+
+        return engine
+
+    def _postgres(self) -> sa.Engine:
+        options = {"connect_timeout": PATIENCE, "tcp_user_timeout": 2000 * PATIENCE}
+        try:
+            engine = sa.create_engine(self.url, connect_args=options, pool_pre_ping=True, **_POOL)
+        except ImportError:
+            raise IfacError("PostgreSQL needs IFAC's `postgres` extra") from None
+
+        @sa.event.listens_for(engine, "connect")
+        def prepare(connection: Any, _: object) -> None:
+            connection.execute(f"SET lock_timeout = {PATIENCE * 1000}")
+            connection.commit()
+
+        return engine
+
+
+_POOL: dict[str, Any] = {"pool_size": 8, "pool_timeout": PATIENCE, "hide_parameters": True}
+
+
+def _lock(connection: Any) -> None:
+    """Takes SQLite's write lock. Its own wait backs off so far that a job would starve requests."""
+    deadline = time.monotonic() + PATIENCE
+    while True:
+        try:
+            connection.execute("BEGIN IMMEDIATE")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 255 != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.0002)
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except sa.exc.IntegrityError:
+        raise Conflict("the database refused a duplicate") from None
+    except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
+        origin = getattr(error, "orig", error)
+        # The messages of other kinds of error may quote the values in a statement.
+        harmless = isinstance(error, sa.exc.OperationalError | sqlite3.OperationalError)
+        cause = str(origin).partition("\n")[0] if harmless else type(origin).__name__
+        raise Unreachable(f"the database cannot be used: {cause}") from None
+
+
+def big(number: int) -> sa.BindParameter[int]:
+    """A 64-bit value in a query."""
+    return sa.literal(number, sa.BigInteger)
+
+
+def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def run(connection: sa.Connection, sql: str, *values: object) -> sa.CursorResult[Any]:
+    """Runs SQL with `?` for its values, for the paths on which building a statement costs most."""
+    return connection.exec_driver_sql(_for_driver(connection, sql), values)
+
+
+def insert_many(
+    connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
+) -> None:
+    """Inserts rows given column by column."""
+    rows = zip(*columns.values(), strict=True)
+    if connection.dialect.name != "sqlite":
+        if listed := list(rows):
+            sql = _for_driver(connection, _insert(table.name, tuple(columns), 1))
+            connection.exec_driver_sql(sql, listed)
+        return
+    # SQLite's driver hands over the interpreter lock once for each statement that it runs, and a
+    # busy server is slow to hand it back: so many rows to a statement.
+    while values := tuple(chain.from_iterable(islice(rows, 128))):
+        sql = _insert(table.name, tuple(columns), len(values) // len(columns))
+        connection.exec_driver_sql(sql, values)
+
+
+def _for_driver(connection: sa.Connection, sql: str) -> str:
+    return sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s")
+
+
+@lru_cache(1024)
+def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
+    names = ",".join(f'"{name}"' for name in columns)
+    row = f"({','.join('?' * len(columns))})"
+    return f"INSERT INTO {table} ({names}) VALUES {','.join([row] * rows)}"

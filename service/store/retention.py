@@ -1,0 +1,79 @@
+"""Erasing a subject and purging by age. The hourly counts, which name nobody, stay."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from service.jobs.chunks import without_subject
+from service.store.database import big
+from service.store.rollups import Changes
+from service.store.store import Store
+from service.store.tables import decisions, job_chunks, job_errors, jobs, queue, verdicts
+
+
+def erase(store: Store, subject: str) -> tuple[int, int]:
+    """Returns the number of decisions, and of job rows without one, that were deleted."""
+    # Pending input goes first: what a runner logs meanwhile is then caught below.
+    rows = _erase_pending(store, subject)
+    with store.write() as connection:
+        rows += connection.execute(
+            sa.delete(job_errors).where(job_errors.c.subject == subject)
+        ).rowcount
+    deleted = _delete(store, decisions.c.subject == subject)
+    store.scrub()
+    return deleted, rows
+
+
+def purge(store: Store, before: int, source: str | None) -> int:
+    """Deletes the decisions made, and the jobs that ended, before a time."""
+    old = decisions.c.key < big(before)
+    deleted = _delete(store, old if source is None else old & (decisions.c.source == source))
+    if source != "online":
+        ended = jobs.c.finished < before
+        with store.write() as connection:
+            of_ended = job_errors.c.job.in_(sa.select(jobs.c.id).where(ended))
+            connection.execute(sa.delete(job_errors).where(of_ended))
+            connection.execute(sa.delete(jobs).where(ended))
+    store.scrub()
+    return deleted
+
+
+def _delete(store: Store, chosen: Any) -> int:
+    """In small transactions, so that a running service never waits long."""
+    total, after = 0, 0
+    while True:
+        later = decisions.c.key > big(after)
+        query = sa.select(*decisions.c["key", "model", "source"]).where(chosen, later)
+        with store.read() as connection:
+            found = {row.key: row for row in connection.execute(query.order_by("key").limit(500))}
+        if not found:
+            return total
+        changes = Changes(store)
+        with store.write() as connection:
+            total += connection.execute(
+                sa.delete(decisions).where(decisions.c.key.in_(found))
+            ).rowcount
+            connection.execute(sa.delete(verdicts).where(verdicts.c.key.in_(found)))
+            leaving = sa.delete(queue).where(queue.c.key.in_(found)).returning(queue.c.key)
+            for key in connection.scalars(leaving).all():
+                changes.leave_queue(found[key])
+            changes.write(connection)
+        after = max(found)
+
+
+def _erase_pending(store: Store, subject: str) -> int:
+    erased = 0
+    with store.read() as connection:
+        places = connection.execute(sa.select(job_chunks.c.job, job_chunks.c.first_row)).all()
+    for job, first_row in places:
+        here = (job_chunks.c.job == job) & (job_chunks.c.first_row == first_row)
+        with store.write() as connection:
+            data = connection.scalar(sa.select(job_chunks.c.data).where(here).with_for_update())
+            if data is None:
+                continue
+            data, count = without_subject(data, subject)
+            if count:
+                change = sa.update(job_chunks).where(here)
+                connection.execute(change.values(data=data, revision=job_chunks.c.revision + 1))
+                erased += count
+    return erased
