@@ -18,6 +18,7 @@ from ifac.encoding.series import refuse, select
 from ifac.errors import IfacError, listed
 from ifac.model import Baseline, Model
 from ifac.policy import calibration
+from ifac.policy.parity import parity
 from ifac.policy.thresholds import Policy, Reason
 from ifac.rates import tally
 from ifac.rules.experts import amend
@@ -30,6 +31,10 @@ from ifac.splitting import CALIBRATION, PARTS, RULES, TEST, TRAIN, drawn_parts, 
 from ifac.values import Label
 
 Progress = Callable[[str], object]
+HELD_OUT = (
+    "These rows must be ones that your model was not trained on, or its thresholds will be wrong. "
+    "Give held-out rows, or mark its training rows 'train' in a `split_column`."
+)
 
 
 @dataclass(frozen=True)
@@ -115,6 +120,11 @@ def calibrate(findings: Study, settings: PolicySpec, notes: list[str]) -> Policy
     groups = len(findings.checks.schema.groups)
     if settings.kind == "full":
         return Policy((calibration.FULL,) * groups)
+    if settings.kind == "parity":
+        shared = calibration.standard(checked, settings.model_copy(update={"kind": "standard"}))
+        pooled = findings.parts != TEST
+        rows, labels = findings.checked.take(pooled), findings.labels[pooled]
+        return parity(rows, labels, findings.checks.schema.groups, shared, settings, notes)
     method = calibration.uncertainty if settings.kind == "uncertainty" else calibration.standard
     policy = Policy((method(checked, settings),) * groups)
     abstained = int((policy.apply(checked).decision < 0).sum())
@@ -134,13 +144,10 @@ def _base(rows: Rows, labels: Array, schema: Schema, spec: Spec, notes: list[str
             rows if labelled.all() else rows.take(labelled), labels[labelled], schema, spec
         )
     if not spec.split_column:
-        notes.append(
-            "These rows must be ones that your model was not trained on, or its thresholds will "
-            "be wrong. Give held-out rows, or mark its training rows 'train' in a `split_column`."
-        )
+        notes.append(HELD_OUT)
     if spec.model.kind == "file" and spec.model.path:
         return open_model(spec.model.path, rows, schema, spec, notes)
-    return Base(External(reversed=scored_label(schema, spec) == 0), Graph(b""))
+    return Base(External(reversed=scored_label(schema, spec.model.score_label) == 0), Graph(b""))
 
 
 def _rules(rows: Rows, base: Base, schema: Schema, spec: Spec, notes: list[str]) -> RuleIndex:

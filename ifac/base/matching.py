@@ -22,9 +22,10 @@ Marks = dict[int, Cell] | None
 class Unstorable(IfacError):
     def __init__(self, cause: object) -> None:
         first = str(cause).strip().partition("\n")[0][:300].rstrip(".")
+        self.cause = f"the model cannot be stored as ONNX: {first}"
         super().__init__(
-            f"the model cannot be stored as ONNX: {first}. Put its probabilities in a column, and "
-            "use model.kind = 'external' with model.score_column"
+            f"{self.cause}. Put its probabilities in a column, and use model.kind = 'external' "
+            "with model.score_column"
         )
 
 

@@ -3,7 +3,6 @@
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from ifac.base.runtime import TOLERANCE, Base, Supplied
 from ifac.encoding.schema import Rows, Schema
 from ifac.errors import IfacError, listed
 from ifac.spec import Spec
+from ifac.values import Label
 
 #: The stored form is checked on this many rows.
 SAMPLE = 2000
@@ -37,6 +37,8 @@ TRUSTED = (
     "sklearn.compose._column_transformer.make_column_selector",
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.metrics._scorer._PassthroughScorer",
+    "sklearn.model_selection._split.KFold",
+    "sklearn.model_selection._split.StratifiedKFold",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.tree._tree.Tree",
@@ -73,18 +75,17 @@ def store(model: Any, rows: Rows, schema: Schema, spec: Spec, notes: list[str]) 
     sensitive = [column.name for at, column in enumerate(schema.sensitive) if at in read]
     if sensitive and not spec.model.use_sensitive:
         notes.append(f"Your model reads the sensitive {listed(sensitive)}, and is given them.")
-    backwards = not _second_is_favourable(converted.classes, schema, spec)
+    backwards = not second_is_favourable(converted.classes, schema, spec.model.score_label)
     return Base(Supplied(feed.tensors, feed.output, backwards), converted.graph)
 
 
-def scored_label(schema: Schema, spec: Spec) -> int | None:
+def scored_label(schema: Schema, score_label: Label | None) -> int | None:
     """1 if `score_label` is the favourable label, 0 if it is the other, None if it is not given."""
-    if spec.model.score_label is None:
+    if score_label is None:
         return None
-    if (scored := schema.label_spellings.find(spec.model.score_label)) is None:
+    if (scored := schema.label_spellings.find(score_label)) is None:
         raise IfacError(
-            f"spec, model.score_label: {spec.model.score_label!r} is not one of "
-            f"{listed(schema.labels)}"
+            f"spec, model.score_label: {score_label!r} is not one of {listed(schema.labels)}"
         )
     return scored
 
@@ -134,10 +135,11 @@ def _read_skops(path: Path) -> Any:
     return skops.io.loads(data, trusted=needed)
 
 
-def _second_is_favourable(classes: Sequence[Any], schema: Schema, spec: Spec) -> bool:
+def second_is_favourable(classes: Sequence[Any], schema: Schema, score_label: Label | None) -> bool:
     if len(classes) != 2:
         raise IfacError(f"the model must have two classes, but has {listed(classes)}")
-    stated, found = scored_label(schema, spec), list(map(schema.label_spellings.find, classes))
+    stated = scored_label(schema, score_label)
+    found = list(map(schema.label_spellings.find, classes))
     if set(found) == {0, 1} and not isinstance(classes[1], int):
         return found[1] == 1
     # Many libraries number the classes, and keep no names.

@@ -36,7 +36,7 @@ def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> Base:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             estimator.set_params(**spec.model.params).fit(matrix, labels.astype(np.int64))
         base = Base(Trained(projection), _stored(estimator, matrix[:1]))
-    except (ValueError, TypeError, RuntimeError) as error:
+    except (ValueError, TypeError, KeyError, RuntimeError) as error:
         cause = str(error).strip().splitlines()[0]
         raise IfacError(f"{spec.model.kind} failed; check model.params: {cause}") from error
     stored = base.probability(rows.take(sample), schema, spec.model.cutoff)
@@ -50,7 +50,8 @@ def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> Base:
 
 def _estimator(spec: Spec, count: int) -> Any:
     estimator = {
-        "xgboost": XGBClassifier(n_jobs=cores()),
+        # On few rows OpenMP's threads mostly wait for each other, and for long on a busy machine.
+        "xgboost": XGBClassifier(n_jobs=cores() if count > 50_000 else 1),
         # Full-grown trees on millions of rows would pass ONNX's limit of 2 GB.
         "random_forest": RandomForestClassifier(
             n_jobs=cores(), min_samples_leaf=math.ceil(count / 30_000)

@@ -10,15 +10,21 @@ from onnxmltools import convert_xgboost
 from onnxmltools.convert.common.data_types import FloatTensorType as BoosterInput
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType
-from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+)
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from ifac.base.runtime import Graph
 
 OPSETS = {"": 15, "ai.onnx.ml": 3}
 OUTPUT = "probabilities"
+_FORESTS = (RandomForestClassifier, ExtraTreesClassifier)
 _FUNCTIONS = {np.log: "Log", np.log1p: "Log", np.sqrt: "Sqrt", np.exp: "Exp", np.abs: "Abs"}
 
 
@@ -118,9 +124,19 @@ def _classifier_graph(classifier: Any) -> onnx.ModelProto:
         classifier, initial_types=inputs, target_opset=OPSETS, options={"zipmap": False}
     )
     if wide:
-        (trees,) = (node for node in model.graph.node if node.op_type == "TreeEnsembleClassifier")
-        (rounded,) = (each for each in trees.attribute if each.name == "nodes_values")
         splits = np.concatenate([tree.nodes["num_threshold"] for (tree,) in classifier._predictors])
-        exact = numpy_helper.from_array(splits)
-        rounded.CopyFrom(helper.make_attribute("nodes_values_as_tensor", exact))
+        _set(model, "nodes_values", "nodes_values_as_tensor", numpy_helper.from_array(splits))
+    elif isinstance(classifier, (*_FORESTS, DecisionTreeClassifier)):
+        # The converter sends every missing value to the right.
+        trees = classifier.estimators_ if isinstance(classifier, _FORESTS) else [classifier]
+        left = np.concatenate([each.tree_.missing_go_to_left == 1 for each in trees])
+        name = "nodes_missing_value_tracks_true"
+        _set(model, name, name, left.astype(int).tolist())
     return model
+
+
+def _set(model: onnx.ModelProto, old: str, new: str, value: Any) -> None:
+    """Replaces an attribute of the model's trees."""
+    (trees,) = (node for node in model.graph.node if node.op_type == "TreeEnsembleClassifier")
+    (attribute,) = (each for each in trees.attribute if each.name == old)
+    attribute.CopyFrom(helper.make_attribute(new, value))

@@ -31,9 +31,12 @@ def learn_schema(
     reference = tuple(_reference_item(column, spec) for column in sensitive)
     if reference not in combinations:
         raise IfacError(f"no training row is in the reference group {spec.reference}")
-    pooled = (at for at, c in enumerate(columns) if c.categorical and c.other not in c.unseen)
-    spelled = tuple(pooled) if spec.model.kind == "file" else ()
+    spelled = pooled_columns(columns) if spec.model.kind == "file" else ()
     return Schema(tuple(columns), labels, reference, combinations, spelled)
+
+
+def pooled_columns(columns: Sequence[Column]) -> tuple[int, ...]:
+    return tuple(at for at, c in enumerate(columns) if c.categorical and c.other not in c.unseen)
 
 
 def learn_column(series: pd.Series, spec: Spec, notes: list[str]) -> Column:

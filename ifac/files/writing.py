@@ -70,8 +70,9 @@ def _csv(tables: Iterable[pa.Table]) -> Iterator[bytes]:
 
 def _inert(cells: pa.Array) -> pa.Array:
     """Puts an apostrophe before text that a spreadsheet would run as a formula."""
-    if not pa.types.is_string(cells.type):
+    if not pa.types.is_string(cells.type) and not pa.types.is_large_string(cells.type):
         return cells
+    cells = cells.cast(pa.string())
     first = pc.binary_slice(cells.cast(pa.binary()), 0, 1)
     risky = pc.is_in(first, pa.array([bytes([byte]) for byte in b"=+-@\t\r\n"]))
     if not pc.any(risky).as_py():

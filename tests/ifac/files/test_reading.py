@@ -1,0 +1,117 @@
+"""Files as people save them give the clean file's decisions, or a message with the cause."""
+
+import gzip
+
+import pandas as pd
+import pytest
+
+from ifac import IfacError
+from ifac.files import reading
+from ifac.files.reading import read_table
+from ifac.scoring import score_file
+from tests.support import applicants
+
+FRAME = applicants(120, seed=3).drop(columns="score")
+FRAME.loc[::9, "sex"] = None
+CLEAN = FRAME.to_csv(index=False)
+HEADER, *LINES = CLEAN.splitlines()
+CONTINENTAL = FRAME.to_csv(index=False, sep=";", decimal=",")
+
+
+def lines(*rows):
+    return "\n".join(rows) + "\n"
+
+
+@pytest.fixture
+def scored(model, tmp_path):
+    def scored(content, name="data.csv"):
+        path = tmp_path / name
+        if callable(content):
+            content(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        score_file(model, path, tmp_path / "out.parquet")
+        return pd.read_parquet(tmp_path / "out.parquet")
+
+    return scored
+
+
+SAVED = {
+    "semicolons.csv": CONTINENTAL,
+    "mark-and-crlf.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "blank-rows.csv": lines("", HEADER, *LINES[:5], "", ",,,,,", "  ", *LINES[5:], "", ""),
+    "title.csv": lines("Loans, second quarter", "", HEADER, *LINES),
+    "padded-title.csv": lines("Loans,,,,,", ",,,,,", HEADER, *LINES),
+    "all-at-once.csv": "\ufeffLoans\r\n\r\n" + CONTINENTAL.upper().replace("\n", "\r\n"),
+    "reordered.csv": FRAME.iloc[:, ::-1].assign(note='a, "b"\nc').to_csv(),
+    "spaces.csv": CLEAN.replace(",", " , "),
+    "upper.CSV": CLEAN.upper(),
+    "twins-elsewhere.csv": lines(HEADER + ",x,x", *(line + ",1,2" for line in LINES)),
+    "tabs.tsv.gz": gzip.compress(CLEAN.replace(",", "\t").encode()),
+    "typed.parquet": FRAME.astype({"job": "category"}).to_parquet,
+    "rows.jsonl": FRAME.to_json(orient="records", lines=True),
+    "no-nulls.jsonl": lines(*(row.dropna().to_json() for _, row in FRAME.iterrows())),
+    "title.xlsx": lambda path: FRAME.to_excel(path, startrow=3, startcol=1),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_it_gives_the_decisions_of_the_frame(model, scored, name):
+    expected = model.decide(FRAME)
+    pd.testing.assert_frame_equal(scored(SAVED[name], name)[expected.columns], expected)
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("", "a.csv", "empty"),
+        (CLEAN.encode("utf-16"), "a.csv", "UTF-8"),
+        (CLEAN.replace("Care", "Café").encode("cp1252"), "a.csv", "UTF-8"),
+        (
+            lines(HEADER + ",job", *(line + ",x" for line in LINES)),
+            "a.csv",
+            "duplicate header 'job'",
+        ),
+        (lines(HEADER, *LINES[:50], LINES[50] + ",x", *LINES[51:]), "a.csv", "row 52 has 7 fields"),
+        (lines(*LINES), "a.csv", "no column 'sex'"),
+        (gzip.compress(CLEAN.encode())[:-40], "a.csv.gz", "a.csv.gz: "),
+        (CLEAN, "a.parquet", "a.parquet: "),
+        (CLEAN, "a.xlsx", "a.xlsx: "),
+        (CLEAN, "a.jsonl", "row 1 is not a JSON object"),
+        (CLEAN, "a.sav", "must end in"),
+    ],
+    ids=lambda value: value if len(value) < 30 else "",
+)
+def test_a_file_that_cannot_be_read_gets_the_cause(scored, content, name, message):
+    with pytest.raises(IfacError, match=message):
+        scored(content, name)
+
+
+def test_a_bad_cell_is_reported_by_the_row_that_an_editor_shows(scored, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_BYTES", 1000)
+    rows = ["Title", "", HEADER, *LINES[:40], "", " ", *LINES[40:90], "Male,White,?,School,Care,"]
+    result = scored(lines(*rows))
+    assert result.error.count() == 1
+    assert result.error[90].startswith(f"row {len(rows)}, column 'income': '?' is not a number")
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells", "expected"),
+    [
+        (";", ["1.234", "2,5"], [1234, 2.5]),
+        (";", ["1,234", "2,5"], [1.234, 2.5]),
+        (";", ["1.234", "2.5"], [1.234, 2.5]),
+        (";", ["1.234", "25"], [None, 25]),
+        (",", ['"1,234"', "2.5"], [1234, 2.5]),
+        (",", ['"1,234"', "25"], [None, 25]),
+        (",", ["1.234", '"1,234,567"'], [1.234, 1234567]),
+    ],
+)
+def test_separators_are_read_as_the_column_shows_or_not_at_all(
+    model, tmp_path, delimiter, cells, expected
+):
+    rows = [["Male", "White", cell, "School", "Care", "granted"] for cell in cells]
+    (tmp_path / "a.csv").write_text(lines(*map(delimiter.join, [HEADER.split(","), *rows])))
+    encoded, errors = model.schema.encode_frame(read_table(tmp_path / "a.csv", model.schema.names))
+    assert [None if at in errors else v for at, v in enumerate(encoded.values[:, 2])] == expected
+    assert all("ambiguous" in error.cause for error in errors.values())
