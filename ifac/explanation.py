@@ -118,7 +118,9 @@ class Explainer:
         return f"{lead} The model predicts {self._labels[prediction]}"
 
     def _comparison(self, confidence: float, limit: float | None) -> str:
-        if limit is None or limit <= 0.5:
+        if limit is None and self._grouped:
+            return ", and this group's threshold for that prediction is infinite."
+        if limit is None or (limit <= 0.5 and not self._grouped):
             return "."
         side = "below" if confidence < limit else "at or above"
         whose = "this group's" if self._grouped else "the"
