@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -36,12 +37,13 @@ class GroupRates:
     abstention: Rate
 
 
-def rate(hits: int, cases: int) -> Rate:
-    hits, cases = int(hits), int(cases)
-    if cases < LEAST_ROWS:
+def rate(hits: int, cases: int, copies: float = 1) -> Rate:
+    """If each row was counted `copies` times, the rate is no surer than if it were counted once."""
+    hits, cases, square = int(hits), int(cases), _Z**2 * copies
+    if cases < LEAST_ROWS * copies:
         return Rate(cases)
-    centre = (hits + _Z**2 / 2) / (cases + _Z**2)
-    half = _Z * math.sqrt(hits * (cases - hits) / cases + _Z**2 / 4) / (cases + _Z**2)
+    centre = (hits + square / 2) / (cases + square)
+    half = math.sqrt(square * (hits * (cases - hits) / cases + square / 4)) / (cases + square)
     value = hits / cases
     return Rate(
         cases, value, max(0.0, min(value, centre - half)), min(1.0, max(value, centre + half))
@@ -55,11 +57,11 @@ def tally(group: Array, decision: Array, label: Array, groups: int) -> Array:
 
 
 def group_rates(
-    groups: Sequence[str], counts: Array, outcomes: Array | None = None
+    groups: Sequence[str], counts: Array, outcomes: Array | None = None, copies: float = 1
 ) -> dict[str, GroupRates]:
     """The rates in a `tally`. Error rates come from `outcomes`, if that covers other rows."""
     outcomes = counts if outcomes is None else outcomes
-    rates = {}
+    rates, share = {}, partial(rate, copies=copies)
     for name, decided, labelled in zip(groups, counts, outcomes, strict=True):
         if not decided.any() and not labelled.any():
             continue
@@ -67,10 +69,10 @@ def group_rates(
         (tn, fn), (fp, tp) = labelled[:2, :2]
         # With labels only for the approved, the FNR would read 0 and the FPR 1.
         errors = (
-            (rate(fn, fn + tp), rate(fp, fp + tn)) if tn + fn else (Rate(int(tp)), Rate(int(fp)))
+            (share(fn, fn + tp), share(fp, fp + tn)) if tn + fn else (Rate(int(tp)), Rate(int(fp)))
         )
-        pdr = rate(approved, approved + refused)
-        rates[name] = GroupRates(pdr, *errors, rate(abstained, decided.sum()))
+        pdr = share(approved, approved + refused)
+        rates[name] = GroupRates(pdr, *errors, share(abstained, decided.sum()))
     return rates
 
 

@@ -1,0 +1,1 @@
+"""Compares the policies on held-out rows, over repeated splits."""
