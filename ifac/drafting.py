@@ -12,11 +12,10 @@ import tomli_w
 from ifac.encoding.learning import learn_schema
 from ifac.encoding.series import locate
 from ifac.errors import BadValue, IfacError, listed
-from ifac.fitting import split
 from ifac.guessing import Guess, codes_of, gives_away, guess, numbers, spelling_counts
 from ifac.rules.mining import refuse_explosion
 from ifac.spec import PolicySpec, RulesSpec, parse_spec
-from ifac.splitting import PARTS, TRAIN
+from ifac.splitting import PARTS, TRAIN, split
 from ifac.values import NOT_NUMBERS, Label, fold, text
 
 #: These are never a real level. The words may be, so they count only among numbers or labels.

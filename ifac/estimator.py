@@ -26,7 +26,7 @@ from ifac.errors import IfacError
 from ifac.guessing import guess
 from ifac.results import as_record
 from ifac.spec import Spec, parse_spec
-from ifac.splitting import TEST, TRAIN, stated_parts
+from ifac.splitting import TEST, TRAIN, split, stated_parts
 from ifac.storing import with_estimator
 from ifac.values import Label, fold
 
@@ -87,7 +87,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             kept = stated_parts(stated) != TEST
             frame = frame.assign(**{str(spec.split_column): stated.array})[kept]
             X, labels = X[kept], labels[kept]
-        data = fitting.split(frame, spec)
+        data = split(frame, spec)
         training = data.parts == TRAIN
         schema = learn_schema(data.frame[training], spec, data.label_names, [])
         estimator = self.estimator
@@ -124,7 +124,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: pd.DataFrame) -> Array:
         """Each row's decision, in an array of objects: None where IFAC abstains."""
-        return self.decide(X)["decision"].to_numpy(object, na_value=None)  # type: ignore[arg-type]
+        decisions = self.decide(X)["decision"].astype(object)
+        return decisions.where(decisions.notna(), None).to_numpy(copy=True)
 
     def score(self, X: pd.DataFrame, y: Any) -> float:
         """The accuracy on the rows that have both a decision and a label."""
@@ -151,7 +152,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return vars(self) | packed
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         if "model_" in state:
             self.model_ = folder.unpack(state["model_"])
 

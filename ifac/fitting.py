@@ -12,9 +12,9 @@ from ifac.base.runtime import Base, External, Graph
 from ifac.base.supplied import open_model, scored_label
 from ifac.base.training import train
 from ifac.checks import BLOCK, Checked, Checks, predict
-from ifac.encoding.learning import learn_labels, learn_schema
+from ifac.encoding.learning import learn_schema
 from ifac.encoding.schema import NOTHING, Rows, Schema
-from ifac.encoding.series import refuse, select
+from ifac.encoding.series import refuse
 from ifac.errors import IfacError, listed
 from ifac.model import Baseline, Model
 from ifac.policy import calibration
@@ -27,24 +27,13 @@ from ifac.rules.mining import mine, refuse_explosion
 from ifac.rules.rule import ranked
 from ifac.situation.testing import SituationTest
 from ifac.spec import PolicySpec, Spec
-from ifac.splitting import CALIBRATION, PARTS, RULES, TEST, TRAIN, drawn_parts, stated_parts
-from ifac.values import Label
+from ifac.splitting import CALIBRATION, RULES, TEST, TRAIN, Split, split
 
 Progress = Callable[[str], object]
 HELD_OUT = (
     "These rows must be ones that your model was not trained on, or its thresholds will be wrong. "
     "Give held-out rows, or mark its training rows 'train' in a `split_column`."
 )
-
-
-@dataclass(frozen=True)
-class Split:
-    """A table's columns under the spec's names, with each row's label and part."""
-
-    frame: pd.DataFrame
-    label_names: tuple[Label, Label]
-    labels: Array
-    parts: Array
 
 
 @dataclass(frozen=True)
@@ -67,25 +56,6 @@ def fit(frame: pd.DataFrame, spec: Spec, progress: Progress = str) -> tuple[Mode
     notes = list(findings.notes)
     policy = calibrate(findings, spec.policy, notes)
     return Model(findings.checks, policy, _baseline(findings, policy)), notes
-
-
-def split(frame: pd.DataFrame, spec: Spec, *, hold_out: bool = False) -> Split:
-    """Without `hold_out` there are no test rows: any that a split column names are dropped."""
-    frame = select(frame, spec.fit_columns)
-    if frame.empty:
-        raise IfacError("the table has no rows")
-    if spec.split_column and not hold_out:
-        frame = frame[stated_parts(frame[spec.split_column]) != TEST]
-        if frame.empty:
-            raise IfacError(f"no row falls in 'train': {spec.split_column!r} is 'test' throughout")
-    names, labels = learn_labels(frame[spec.target], spec)
-    if spec.split_column:
-        parts = stated_parts(frame[spec.split_column])
-    else:
-        parts = drawn_parts(frame, labels, spec, hold_out=hold_out)
-    if empty := [name for at, name in enumerate(PARTS[: 3 + hold_out]) if at not in parts]:
-        raise IfacError(f"no row falls in {listed(empty)}: add rows, or check the split column")
-    return Split(frame, names, labels, parts)
 
 
 def study(data: Split, spec: Spec, progress: Progress = str) -> Study:

@@ -81,7 +81,7 @@ def spelling_counts(series: pd.Series, markers: Sequence[str] = ()) -> pd.Series
     column = Column(str(series.name), "nominal", (), tuple(markers))
     codes, distinct = factorize(series)
     counts = pd.Series(np.bincount(codes, minlength=len(distinct)))
-    spellings = pd.Index(list(map(column.spelling, distinct)), "str")
+    spellings = pd.Series(list(map(column.spelling, distinct)), dtype="str")
     return counts.groupby(spellings).sum().sort_values(ascending=False, kind="stable")
 
 

@@ -1,16 +1,49 @@
 """Assigns each row to train, rules, calibration or test."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
 from ifac.arrays import Array
 from ifac.encoding.column import Column
-from ifac.encoding.learning import items_of, learn_column
+from ifac.encoding.learning import items_of, learn_column, learn_labels
+from ifac.encoding.series import select
 from ifac.errors import IfacError, listed
 from ifac.spec import Spec
+from ifac.values import Label
 
 PARTS = ("train", "rules", "calibration", "test")
 TRAIN, RULES, CALIBRATION, TEST = range(4)
+
+
+@dataclass(frozen=True)
+class Split:
+    """A table's columns under the spec's names, with each row's label and part."""
+
+    frame: pd.DataFrame
+    label_names: tuple[Label, Label]
+    labels: Array
+    parts: Array
+
+
+def split(frame: pd.DataFrame, spec: Spec, *, hold_out: bool = False) -> Split:
+    """Without `hold_out` there are no test rows: any that a split column names are dropped."""
+    frame = select(frame, spec.fit_columns)
+    if frame.empty:
+        raise IfacError("the table has no rows")
+    if spec.split_column and not hold_out:
+        frame = frame[stated_parts(frame[spec.split_column]) != TEST]
+        if frame.empty:
+            raise IfacError(f"no row falls in 'train': {spec.split_column!r} is 'test' throughout")
+    names, labels = learn_labels(frame[spec.target], spec)
+    if spec.split_column:
+        parts = stated_parts(frame[spec.split_column])
+    else:
+        parts = drawn_parts(frame, labels, spec, hold_out=hold_out)
+    if empty := [name for at, name in enumerate(PARTS[: 3 + hold_out]) if at not in parts]:
+        raise IfacError(f"no row falls in {listed(empty)}: add rows, or check the split column")
+    return Split(frame, names, labels, parts)
 
 
 def stated_parts(series: pd.Series) -> Array:

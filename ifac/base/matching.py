@@ -154,7 +154,8 @@ class Matcher:
                 levels, blanks = self.levels(at, own)
                 code = {level: float(code) for code, level in enumerate(own)}
                 cells = [*map(code.get, levels), code[blanks[0]] if blanks else None]
-                sources.append(self.coded(at, levels, [*({place: c} for c in cells), None]))
+                codes: list[Marks] = [{place: each} for each in cells]
+                sources.append(self.coded(at, levels, [*codes, None]))
             elif self.find(name) is None and (dummy := self._dummy(name)):
                 dummies.setdefault(dummy[0], {})[dummy[1]] = place
             else:

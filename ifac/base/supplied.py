@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 import xgboost
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
 from ifac.base.boosters import convert_booster
 from ifac.base.feeding import as_number

@@ -4,8 +4,10 @@ Text stays text, so that `None`, `NA` and `007` are not lost. Each frame's index
 as an editor or a spreadsheet shows it.
 """
 
+import csv
+import glob
 import io
-import tempfile
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -28,6 +30,7 @@ CHUNK_ROWS = 65_536
 CHUNK_BYTES = 4 << 20
 #: The header is looked for in this many rows from the top.
 TITLE_ROWS = 30
+_FAULTS = ValueError, OSError, EOFError, csv.Error, pa.ArrowException, duckdb.Error, CalamineError
 
 
 def read_table(path: Path, names: Sequence[str], *, others: bool = False) -> pd.DataFrame:
@@ -53,19 +56,27 @@ def read_chunks(
         for frame in _READERS[suffix](path, [*names, *optional]):
             chosen = select(frame, names, optional)
             yield frame if others else chosen
-    except (ValueError, OSError, EOFError, pa.ArrowException, duckdb.Error, CalamineError) as error:
-        cause = str(error).strip().splitlines()[0]
-        if isinstance(error, UnicodeError) or "utf8" in cause.lower().replace("-", ""):
+    except _FAULTS as error:
+        cause = str(error).strip().partition("\n")[0]
+        if isinstance(error, UnicodeError) or re.search("invalid (utf8|unicode)", str(error), re.I):
             cause = "it is not UTF-8 text; save it with the UTF-8 encoding"
         raise IfacError(f"{path}: {cause}") from None
 
 
+def _compression(path: Path) -> str | None:
+    return "gzip" if path.suffix.lower() == ".gz" else None
+
+
 def _open(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, compression="gzip" if path.suffix.lower() == ".gz" else None)
+    return pa.input_stream(path, compression=_compression(path))
 
 
 def _delimited(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
-    delimiter, skip, width = _dialect(path)
+    with _open(path) as stream:
+        lines = list(islice(io.TextIOWrapper(stream, "utf-8-sig"), 10 * TITLE_ROWS))
+    delimiter = _delimiter(path)
+    at, header = _header(list(islice(csv.reader(lines, delimiter=delimiter), TITLE_ROWS)), names)
+    width = len(header)
     skipped: list[int] = []
     ragged: list[str] = []
 
@@ -73,12 +84,12 @@ def _delimited(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         if not row.text.replace(delimiter, "").strip():
             skipped.append(row.number)
             return "skip"
-        ragged.append(f"row {row.number} has {row.actual_columns} fields, and the others {width}")
+        ragged.append(f"row {row.number} has {row.actual_columns} fields, and the header {width}")
         return "error"
 
-    columns = [str(at) for at in range(width)]
+    columns = list(map(str, range(width)))
     reading = pyarrow.csv.ReadOptions(
-        column_names=columns, skip_rows=skip, block_size=CHUNK_BYTES, use_threads=False
+        column_names=columns, skip_rows_after_names=at, block_size=CHUNK_BYTES, use_threads=False
     )
     parsing = pyarrow.csv.ParseOptions(
         delimiter=delimiter,
@@ -90,8 +101,8 @@ def _delimited(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         column_types=dict.fromkeys(columns, pa.string()), null_values=[""], strings_can_be_null=True
     )
 
-    def grids() -> Iterator[pd.DataFrame]:
-        start = skip + 1
+    start = at + 1
+    try:
         with _open(path) as stream:
             for batch in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                 numbers = np.arange(start, start + len(batch) + len(skipped))
@@ -99,52 +110,54 @@ def _delimited(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
                 grid = batch.to_pandas(types_mapper=pd.ArrowDtype).set_axis(numbers)
                 grid.attrs["delimiter"] = delimiter
                 if len(batch):
+                    # The header is read too, so that a file of no rows still gives a frame.
+                    yield _under(header, grid.iloc[1:] if start == at + 1 else grid)
                     start = numbers[-1] + 1
-                    yield grid
-
-    try:
-        yield from _under_header(grids(), names)
     except pa.ArrowInvalid:
         if ragged:
             raise IfacError(f"{ragged[0]}; a value with {delimiter!r} in it needs quotes") from None
         raise
 
 
-def _dialect(path: Path) -> tuple[str, int, int]:
-    """The delimiter, the lines above the table and its width, as DuckDB finds them."""
-    with _open(path) as stream, tempfile.TemporaryDirectory() as folder, duckdb.connect() as db:
-        lines = islice(io.TextIOWrapper(io.BytesIO(stream.read(1 << 20)), "latin-1"), 200)
-        # A copy of the head, as DuckDB would take brackets in the user's path for a pattern.
-        head = Path(folder, "head.csv")
-        head.write_text("".join(lines), "latin-1")
-        query = """select Delimiter, SkipRows, len(Columns) from sniff_csv(?, all_varchar = true,
-                   header = false, quote = '"', escape = '"', comment = '', ignore_errors = true)"""
-        ((delimiter, skip, width),) = db.execute(query, [str(head)]).fetchall()
-    return delimiter, skip, width
+def _delimiter(path: Path) -> str:
+    if path.name.lower().endswith((".tsv", ".tsv.gz")):
+        return "\t"
+    # Short rows are padded, so that a title or a blank row does not count against a delimiter.
+    query = """select Delimiter from sniff_csv(?, compression = ?, sample_size = 2048,
+               all_varchar = true, header = false, quote = '"', escape = '"', comment = '',
+               null_padding = true, strict_mode = false, parallel = false)"""
+    with duckdb.connect() as db:
+        file = [glob.escape(str(path.resolve())), _compression(path) or "none"]
+        ((delimiter,),) = db.execute(query, file).fetchall()
+    return str(delimiter)
 
 
 def _workbook(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
     grid = pd.read_excel(path, engine="calamine", header=None, dtype=object, na_filter=False)
-    yield from _under_header(iter([grid.set_axis(grid.index + 1)]), names)
+    at, header = _header(grid.head(TITLE_ROWS).to_numpy().tolist(), names)
+    yield _under(header, grid.set_axis(grid.index + 1).iloc[at + 1 :])
 
 
-def _under_header(grids: Iterator[pd.DataFrame], names: Sequence[str]) -> Iterator[pd.DataFrame]:
-    """Takes the top row that has most of the names as the header, and drops blank rows."""
-    first = next(grids, pd.DataFrame())
-    if first.empty:
-        raise IfacError("the file is empty")
+def _header(top: list[list[Any]], names: Sequence[str]) -> tuple[int, list[str]]:
+    """The first of the rows that have most of the names, or else most cells: place and cells."""
     wanted = Spellings.of(name.strip() for name in names)
-    top = first.head(TITLE_ROWS).to_numpy(object, na_value="").tolist()
-    at = int(np.argmax([len({wanted.find(cell) for cell in row} - {None}) for row in top]))
-    header = [text(cell) or "" for cell in top[at]]
-    for grid in chain([first.iloc[at + 1 :]], grids):
-        blank = np.arange(len(grid))
-        for _, cells in grid.items():
-            if len(blank):
-                cells = cells.iloc[blank] if len(blank) < len(grid) else cells
-                spaces = (cells.astype(str) if cells.dtype == object else cells).str.strip() == ""
-                blank = blank[spaces.to_numpy(bool, na_value=True)]
-        yield (grid.drop(grid.index[blank]) if len(blank) else grid).set_axis(header, axis=1)
+    rows = [[text(cell) or "" for cell in row] for row in top]
+    if not any(map(any, rows)):
+        raise IfacError("the file is empty")
+    found = [len({wanted.find(cell) for cell in row} - {None}) for row in rows]
+    at = int(np.argmax(found if any(found) else [sum(map(bool, row)) for row in rows]))
+    return at, rows[at]
+
+
+def _under(header: list[str], grid: pd.DataFrame) -> pd.DataFrame:
+    """The grid under the header's names, without its blank rows."""
+    blank = np.arange(len(grid))
+    for _, cells in grid.items():
+        if len(blank):
+            cells = cells.iloc[blank] if len(blank) < len(grid) else cells
+            spaces = (cells.astype(str) if cells.dtype == object else cells).str.strip() == ""
+            blank = blank[spaces.to_numpy(bool, na_value=True)]
+    return (grid.drop(grid.index[blank]) if len(blank) else grid).set_axis(header, axis=1)
 
 
 def _parquet(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:

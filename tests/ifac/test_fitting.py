@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 
 from ifac import IfacError, load
-from ifac.fitting import fit, split
+from ifac.fitting import fit
 from ifac.spec import parse_spec
+from ifac.splitting import split
 from tests.ifac.tables import assert_same
 from tests.support import SPEC, applicants, fitted
 
