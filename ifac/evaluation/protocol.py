@@ -9,13 +9,13 @@ import pandas as pd
 
 from ifac.evaluation.examples import Example, examples
 from ifac.evaluation.figures import Counts, Figures, count
-from ifac.fitting import Progress, Study, calibrate, split, study
+from ifac.fitting import Progress, Study, calibrate, study
 from ifac.policy.parity import UnmetGaps
 from ifac.policy.parity_search import Gaps
 from ifac.policy.thresholds import Policy, Reason
 from ifac.rules.rule import Rule
 from ifac.spec import PolicySpec, Spec
-from ifac.splitting import TEST
+from ifac.splitting import TEST, split
 
 POLICIES = ("full", "uncertainty", "standard", "parity")
 #: The reviewers who stand in for real ones at the `final` stage.
