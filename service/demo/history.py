@@ -4,6 +4,7 @@ import json
 import shlex
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from ifac import fitting, folder
@@ -39,6 +40,7 @@ def set_up(out: Path, database_url: str, progress: Callable[[str], None]) -> str
         requests = [Request(dict(p), id) for id, p in zip(truth, people, strict=True)]  # type: ignore[arg-type]
         decided = desk.decide([desk.admit(request, "demo") for request in requests])
         answers = [answer for answer in decided if isinstance(answer, Answer)]
+        _queue_other_kinds(desk, requests, answers)
         for id in [str(answer.id) for answer in answers if answer.action == "abstain"][:400]:
             add_verdict(store, id, truth[id], "demo", NOTE, None)
         outcomes = [Outcome(id, label) for id, label in truth.items()]
@@ -47,3 +49,12 @@ def set_up(out: Path, database_url: str, progress: Callable[[str], None]) -> str
     unfair = next(at for at, answer in enumerate(answers) if answer.reason == "unfair_certain")
     body = json.dumps({"features": people[unfair]})
     return f"-H 'Content-Type: application/json' -d {shlex.quote(body)}"
+
+
+def _queue_other_kinds(desk: Desk, requests: list[Request], answers: list[Answer]) -> None:
+    """Besides the usual abstentions: an unseen value, and a keep and a flip for audit."""
+    extra = [Request(requests[0].features | {"occupation": "Astronaut"}, "demo-unseen")]
+    for action in ("keep", "flip"):
+        at = next(at for at, answer in enumerate(answers) if answer.action == action)
+        extra.append(Request(requests[at].features, f"demo-{action}"))
+    replace(desk, audit_rate=1).decide([desk.admit(request, "demo") for request in extra])

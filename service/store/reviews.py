@@ -85,11 +85,12 @@ def claim(store: Store, reviewer: str, key: int) -> Case | None:
     return _claim(store, reviewer, sa.select(queue).where(queue.c.key == big(key)))
 
 
-def holder(store: Store, key: int) -> str | None:
-    held = queue.c.key == big(key), queue.c.claimed_until > time.time_ns()
+def case_at(store: Store, key: int) -> Case | None:
+    """The decision's case, if it is open."""
+    query = sa.select(queue, decisions.c.id, decisions.c.model).where(queue.c.key == big(key))
     with store.read() as connection:
-        reviewer: str | None = connection.scalar(sa.select(queue.c.claimed_by).where(*held))
-    return reviewer
+        row = connection.execute(query.join(decisions, decisions.c.key == queue.c.key)).first()
+    return None if row is None else _case(row, row)
 
 
 def backlog(store: Store) -> tuple[int, float]:

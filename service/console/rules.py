@@ -1,0 +1,93 @@
+"""The rules with their record, and the lines that disable or add one in the spec."""
+
+from collections.abc import Mapping
+from dataclasses import astuple
+from functools import lru_cache
+
+import msgspec
+import numpy as np
+import tomli_w
+from starlette.responses import Response
+
+from ifac.encoding.schema import Schema
+from ifac.errors import IfacError
+from ifac.rates import rate
+from ifac.rules.experts import amend
+from ifac.rules.rule import Rule
+from ifac.spec import ExpertRule, RulesSpec
+from service.console.pages import Pages, render
+from service.http.call import Call, from_json
+from service.monitoring.fairness import RuleHits, over_window
+
+routes = Pages()
+#: Stands in the lines that disable a rule, for the expert to replace.
+WHY = "Say here why this rule should not apply"
+#: A choice in the form for a new rule: a column's name, and one of its items ("" for missing).
+_choice = msgspec.json.Decoder(tuple[str, str])
+
+
+@routes.page("GET", "/console/rules")
+def rules_page(call: Call, query: dict[str, str]) -> Response:
+    """The query is the form for a new rule, whose fields depend on the model."""
+    model, days = call.worker.model, call.worker.settings.window_days
+    schema = model.schema
+    # A rule has the same id in every fit, so its record outlasts a model version.
+    totals = {rule.id: [0, 0, 0] for rule in model.rules}
+    for report in over_window(call.worker.store, days):
+        for id in report.rules.keys() & totals.keys():
+            totals[id] = list(map(int.__add__, totals[id], astuple(report.rules[id])))
+    added = refusal = None
+    if query:
+        try:
+            added = lines_for(_stated(schema, query), "add")
+        except IfacError as error:
+            refusal = str(error).removeprefix("spec, rules.add: ")
+    return render(
+        call,
+        "rules.html",
+        422 if refusal else 200,
+        model=model,
+        days=days,
+        records={id: RuleHits(*counts) for id, counts in totals.items()},
+        rate=rate,
+        lines=lambda rule: lines_for(rule, "disable" if rule.source == "mined" else "add"),
+        choice=lambda name, level: msgspec.json.encode([name, level]).decode(),
+        typed=query,
+        added=added,
+        refusal=refusal,
+    )
+
+
+def lines_for(rule: Rule, table: str) -> str:
+    """An entry of an array of tables, which can follow whatever else the spec holds."""
+    lines = [f"[[rules.{table}]]", f"group = {_inline(rule.group)}"]
+    if rule.conditions:
+        lines.append(f"conditions = {_inline(rule.conditions)}")
+    return "\n".join([*lines, _pair("reason", rule.reason or WHY)]) + "\n"
+
+
+def _inline(items: Mapping[str, str | None]) -> str:
+    return f"{{ {', '.join(_pair(name, value or '') for name, value in items.items())} }}"
+
+
+@lru_cache(4096)
+def _pair(name: str, value: str) -> str:
+    return tomli_w.dumps({name: value}).removesuffix("\n")
+
+
+def _stated(schema: Schema, form: Mapping[str, str]) -> Rule:
+    """The rule in the form, checked by the code that `fit` will check it with."""
+    chosen = [from_json(v.encode(), _choice) for k, v in form.items() if k.startswith("item")]
+    if len(dict(chosen)) < len(chosen):
+        raise IfacError("a rule can have one condition on each feature")
+    sensitive = {column.name for column in schema.sensitive}
+    group = {name: level for name, level in chosen if name in sensitive}
+    conditions = {name: level for name, level in chosen if name not in sensitive}
+    if not group:
+        raise IfacError("choose the group that the rule is about")
+    if not (reason := form.get("reason", "").strip()):
+        raise IfacError("give the reason for the rule")
+    stated = ExpertRule.model_validate({"group": group, "conditions": conditions, "reason": reason})
+    no_rows = np.empty((0, len(schema.columns)), int)
+    (rule,) = amend([], no_rows, no_rows[:, 0], schema, RulesSpec(add=(stated,)), [])
+    return rule
