@@ -15,8 +15,9 @@ LEAST_ROWS = 30
 RATES = ("pdr", "fnr", "fpr")
 #: A 95% interval.
 _Z = 1.959963984540054
-#: Drift is a change of this many standard errors: about 1 in 1,500 by chance.
-DRIFT = 3.4
+#: Drift is a change of this many standard errors. It is high because every group's rates are
+#: looked at again and again.
+DRIFT = 4.0
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,20 @@
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import bentoml
+import click
 import msgspec
+from bentoml._internal.utils.analytics.usage_stats import do_not_track
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ifac.errors import IfacError
 from service import startup
+from service.launch import check_address
 from service.logs import log_as_json
 from service.settings import read_settings
 
@@ -20,6 +25,23 @@ if TYPE_CHECKING:
 
 #: The name under which `bentofile.yaml` pins the model.
 ALIAS = "ifac-model"
+HOST, PORT = "127.0.0.1", 3000
+
+# `bentoml serve` has read and cached its opt-out before our package could set it.
+do_not_track.cache_clear()
+
+
+@contextmanager
+def _one_message() -> Iterator[None]:
+    """BentoML would print a traceback."""
+    try:
+        yield
+    except (IfacError, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
+with _one_message():
+    SETTINGS = read_settings()
 
 
 class Gated(bentoml.Service[Any]):
@@ -35,7 +57,7 @@ class Gated(bentoml.Service[Any]):
 
         first = bentoml.server_context.worker_index == 1
         version = os.environ[startup.VERSION]
-        Gated.worker = Worker(read_settings(), version, self.schema(), runs_jobs=first)
+        Gated.worker = Worker(SETTINGS, version, self.schema(), runs_jobs=first)
         gate, inner = Gate(self.worker, ROUTES), super().to_asgi(is_main)
         # The collector would otherwise walk every imported module, in pauses of 100 ms.
         gc.freeze()
@@ -55,8 +77,8 @@ class Gated(bentoml.Service[Any]):
 @bentoml.service(
     name="ifac",
     service_class=Gated,
-    workers=read_settings().workers,
-    http={"host": "127.0.0.1"},
+    workers=SETTINGS.workers,
+    http={"host": HOST, "port": PORT},
     metrics={"enabled": False},
     logging={"access": {"enabled": False}},
 )
@@ -64,11 +86,11 @@ class Ifac:
     @bentoml.on_deployment
     def prepare() -> None:
         log_as_json()
-        try:
-            settings = read_settings()
-            startup.prepare(settings, settings.model or _pinned_model())
-        except IfacError as error:
-            sys.exit(f"Error: {error}")
+        with _one_message():
+            command = click.get_current_context(silent=True)
+            if command and "bento" in command.params:
+                check_address(command.params["host"] or HOST, command.params["port"] or PORT)
+            startup.prepare(SETTINGS, SETTINGS.model or _pinned_model())
 
     @bentoml.on_shutdown
     def close(self) -> None:

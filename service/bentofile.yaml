@@ -1,6 +1,7 @@
 # `ifac build MODEL` stores the model folder as ifac-model, then builds from this file.
 service: service.bento:Ifac
-name: ifac
+# Not `ifac`: BentoML would read the tag as a module, and import the installed package over ours.
+name: ifac-service
 description: A fairness check and a human between a classifier and the people it decides about.
 models:
   # The alias ties the Bento to the version that was the latest when it was built.
@@ -15,9 +16,12 @@ include:
 python:
   requirements_txt: service/requirements.txt
   lock_packages: false
+# These apply to the container only.
 envs:
   - name: BENTOML_DO_NOT_TRACK
     value: "True"
-docker:
-  env:
-    BENTOML_HOST: 0.0.0.0
+  - name: BENTOML_HOST
+    value: 0.0.0.0
+  # A SQLite file would be lost with the container.
+  - name: IFAC_REQUIRE_POSTGRES
+    value: "true"

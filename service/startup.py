@@ -17,6 +17,9 @@ VERSION, COUNTERS = "_IFAC_VERSION", "_IFAC_COUNTERS"
 
 def prepare(settings: Settings, model: Path) -> None:
     """Workers load the model from the database, so a replaced one serves what the others do."""
+    # These pools would have a thread for each core of the host. Ours follow the CPU limit.
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
     from ifac import folder
     from service.store.store import open_store
 
@@ -36,5 +39,3 @@ def prepare(settings: Settings, model: Path) -> None:
     os.environ["IFAC_KEYS_FILE"] = str(settings.keys_file.absolute())
     # With this set, BentoML leaves a dead worker dead while the probes stay green.
     os.environ.pop("BENTOML_CONTAINERIZED", None)
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
-        os.environ.setdefault(name, "1")

@@ -26,6 +26,7 @@ _HELP = {
     "overrule_rate": "Share of verdicts that went against the decision or prediction",
     "coverage": "Share of requests that were kept or flipped",
     "coverage_target": "The coverage that the model was calibrated for",
+    "unseen_rate": "Share of requests with a value that the model has never seen",
     "outcome_share": "Share of final decisions that have an outcome",
     "rate_gap": "Largest group's rate less the smallest's",
     "four_fifths_ratio": "Lowest positive decision rate over the highest",
@@ -108,6 +109,7 @@ def _add_report(gauges: _Gauges, report: Report) -> None:
         gauges.set("four_fifths_ratio", stage.four_fifths_ratio, at_stage)
     gauges.rate("coverage", report.coverage, origin)
     gauges.set("coverage_target", report.coverage_target, origin)
+    gauges.rate("unseen_rate", report.unseen, origin)
     for group, drift in report.drift.items():
         for field, score in vars(drift).items():
             gauges.set("drift_score", score, origin | {"group": group, "rate": field})

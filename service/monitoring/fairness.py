@@ -27,7 +27,7 @@ from service.store.rollups import CUBE, Counts
 from service.store.store import Store
 
 #: A group's recent PDR rests on its latest whole hours that hold this many automated decisions.
-RECENT = 800
+RECENT = 600
 
 _LABELS = np.array([0, 1, -1])
 _prediction, _reason, _verdict = np.indices(CUBE[:3])
@@ -59,6 +59,7 @@ class Drift:
     pdr: float | None
     fnr: float | None
     #: Of the latest decisions alone, in which a fresh change is not diluted by the window.
+    #: None until the group has `RECENT` of them.
     recent_pdr: float | None
 
 
@@ -79,6 +80,8 @@ class Report:
     decisions: int
     coverage: Rate
     coverage_target: float
+    #: The share of requests with a value that the model has never seen.
+    unseen: Rate
     stages: dict[str, Stage]
     baseline: dict[str, dict[str, GroupRates]]
     drift: dict[str, Drift]
@@ -148,6 +151,7 @@ def report(source: str, decided: Counts, outcomes: Array, recent: Array | None) 
         decisions=int(cube.sum()),
         coverage=rate(cube[:, _automated >= 0].sum(), cube.sum()),
         coverage_target=1.0 if model.spec.policy.kind == "full" else model.spec.policy.coverage,
+        unseen=rate(cube[:, :, Reason.unseen_value].sum(), cube.sum()),
         stages={stage: _stage(each) for stage, each in rates.items()},
         baseline=model.baseline_rates,
         drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),
@@ -182,11 +186,12 @@ def _drift(
     latest: Mapping[str, GroupRates],
     baseline: Mapping[str, GroupRates],
 ) -> dict[str, Drift]:
+    recent = {group: rates.pdr for group, rates in latest.items() if rates.pdr.cases >= RECENT}
     return {
         group: Drift(
             drift(now[group].pdr, then.pdr),
             drift(now[group].fnr, then.fnr),
-            drift(latest[group].pdr, then.pdr) if group in latest else None,
+            drift(recent[group], then.pdr) if group in recent else None,
         )
         for group, then in baseline.items()
         if group in now

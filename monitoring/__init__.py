@@ -1,0 +1,1 @@
+"""Alert rules, and the source of the Grafana dashboards."""

@@ -1,0 +1,1 @@
+"""Checks of what is shipped that are too slow for the tests."""
