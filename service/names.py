@@ -6,7 +6,9 @@ from msgspec import Meta
 
 LONGEST = 256
 #: No control characters: PostgreSQL cannot store NUL, and the others would break an export's lines.
-Text = Annotated[str, Meta(min_length=1, max_length=LONGEST, pattern=r"^[^\x00-\x1f]*$")]
+Text = Annotated[
+    str, Meta(min_length=1, max_length=LONGEST, pattern=r"^(?![^\x00-\x1f]*[\x00-\x1f])")
+]
 Id = Text | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 Note = Annotated[str, Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
 LabelText = str | bool | int | float

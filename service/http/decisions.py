@@ -1,5 +1,7 @@
 """Routes that make decisions, look them up and take their outcomes."""
 
+from typing import Any
+
 import msgspec
 from msgspec import Struct
 
@@ -25,7 +27,7 @@ class Batch(Struct, forbid_unknown_fields=True):
 
 class Answers(Struct):
     #: An `Answer` for each row, or `{"error": problem}`.
-    decisions: list[object]
+    decisions: list[Any]
 
 
 class Outcomes(Struct, forbid_unknown_fields=True):

@@ -61,7 +61,7 @@ def document(routes: Sequence[Route], model: Model) -> Json:
 
 def _column(column: Column) -> Json:
     if column.kind == "probability":
-        return {"type": "number", "minimum": 0, "maximum": 1, "examples": [0.5]}
+        return {"type": "number", "minimum": 0, "maximum": 1, "examples": [0, 1]}
     if not column.categorical:
         return {"type": ["number", "null"], "examples": [column.low, column.high]}
     # No enum: a new value is a valid request, and an abstention.

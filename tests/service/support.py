@@ -56,14 +56,14 @@ def make_keys(path, **more):
 class Server(httpx.Client):
     """A command that serves IFAC, in a process group of its own, and a client for it."""
 
-    def __init__(self, command, folder, port, env=None, keys=None):
+    def __init__(self, command, folder, port, env=None, keys=None, probe="/readyz"):
         super().__init__(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
         self.command, self.folder, self.port = [*map(str, command)], Path(folder), port
         self.url = f"http://127.0.0.1:{port}"
         inherited = {name: v for name, v in os.environ.items() if not name.startswith("IFAC_")}
         # Whatever a killed server leaves behind goes with the test's folder.
         self.env = inherited | {"TMPDIR": str(folder)} | {k: str(v) for k, v in (env or {}).items()}
-        self.keys = keys or {}
+        self.keys, self.probe = keys or {}, probe
         if "admin" in self.keys:
             self.headers.update(self.key("admin"))
         self.log = self.folder / f"server-{port}.log"
@@ -81,7 +81,7 @@ class Server(httpx.Client):
 
         def ready():
             assert self.process.poll() is None, self.log.read_text()
-            return self.get("/readyz").is_success
+            return self.get(self.probe).is_success
 
         wait_for(ready)
 
@@ -126,8 +126,8 @@ class Server(httpx.Client):
 
 
 @contextmanager
-def running(command, folder, port, env=None, keys=None):
-    server = Server(command, folder, port, env, keys)
+def running(command, folder, port, env=None, keys=None, probe="/readyz"):
+    server = Server(command, folder, port, env, keys, probe)
     try:
         server.start()
         yield server

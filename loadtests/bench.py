@@ -1,0 +1,22 @@
+"""`make bench`: times each feature through each interface. `ONLY="predict files"` picks parts."""
+
+import sys
+
+from loadtests import bench_files, bench_library, bench_service
+
+PARTS = {
+    "library": bench_library.against_the_pipeline,
+    "commands": bench_library.commands,
+    "predict": bench_service.against_peers,
+    "routes": bench_service.routes,
+    "sizes": bench_service.model_sizes,
+    "files": bench_files.against_a_script,
+    "jobs": bench_files.beside_a_job,
+    "memory": bench_files.ten_times_the_rows,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(PARTS):
+        sys.exit(f"No part {sorted(unknown)}; the parts are {list(PARTS)}")
+    for name in sys.argv[1:] or PARTS:
+        PARTS[name]()

@@ -1,0 +1,57 @@
+"""The library in process, and the commands."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from ifac import folder
+from loadtests import tasks
+from loadtests.measuring import command, medians, seconds, table
+from tests.service.support import serving
+from tests.support import IFAC
+
+
+def against_the_pipeline() -> None:
+    income = tasks.income()
+    others = [income.with_base(kind) for kind in ("random_forest", "neural_network", "logistic")]
+    shapes = [tasks.mixed(500, 6), tasks.mixed(20_000, 6), tasks.mixed(20_000, 30)]
+    header = ["Task", "`fit`, s", "XGBoost pipeline's fit, s", "Test rows", "`decide`, ms"]
+    header += ["Its `predict_proba`, ms", "Ratio", "`explain`, µs"]
+    table("In process", header, map(_in_process, [income, *others, tasks.adult(), *shapes]))
+
+
+def _in_process(task: tasks.Task) -> list[object]:
+    files, pipeline, rows = folder.pack(task.model), task.pipeline, task.test[task.columns]
+    fits = medians(task.fit, task.fit_pipeline, runs=3)
+    # A model that has just been loaded remembers nothing from earlier calls.
+    fresh = [folder.unpack(files) for _ in range(7)]
+    ours, bare = medians(
+        lambda: fresh.pop().decide(rows), lambda: pipeline.predict_proba(rows), runs=7
+    )
+    requests = task.requests(1000)
+    explaining = seconds(lambda: [task.model.explain(each["features"]) for each in requests])
+    return [task.name, *fits, len(rows), 1000 * ours, 1000 * bare, ours / bare, 1000 * explaining]
+
+
+def commands() -> None:
+    data = tasks.shared() / "data" / "acs-income.csv.gz"
+    spec = "--spec", tasks.shared() / "specs" / "acs-income.toml"
+    with tempfile.TemporaryDirectory() as name:
+        model = Path(name, "model")
+        lines = {
+            "`python -c 'import typer'`": (sys.executable, "-c", "import typer"),
+            "`ifac --help`": (IFAC, "--help"),
+            "`ifac fit`": (IFAC, "fit", data, *spec, "--out", model),
+            "`ifac rules`": (IFAC, "rules", model),
+            "`ifac score`": (IFAC, "score", model, data, "--out", Path(name, "out.csv")),
+            "`ifac evaluate`, 10 splits": (IFAC, "evaluate", data, *spec, "--repeats", 10),
+        }
+
+        def start() -> None:
+            with serving(model, name):
+                pass
+
+        times = medians(*(partial(command, *line) for line in lines.values()), start, runs=3)
+        names = [*lines, "`ifac serve`, until ready"]
+        table("Commands, on income", ["Command", "Seconds"], zip(names, times, strict=True))
