@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import astuple
 from functools import lru_cache
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -16,9 +17,10 @@ from ifac.rules.experts import amend
 from ifac.rules.rule import Rule
 from ifac.spec import ExpertRule, RulesSpec
 from service.console.pages import Pages, render
-from service.http.call import Call, from_json
+from service.http.call import Call, from_fields, from_json
 from service.monitoring.fairness import RuleHits, over_window
 
+PAGE = 100
 routes = Pages()
 #: Stands in the lines that disable a rule, for the expert to replace.
 WHY = "Say here why this rule should not apply"
@@ -26,9 +28,14 @@ WHY = "Say here why this rule should not apply"
 _choice = msgspec.json.Decoder(tuple[str, str])
 
 
+class Paging(msgspec.Struct):
+    page: Annotated[int, msgspec.Meta(ge=1, le=10**6)]
+
+
 @routes.page("GET", "/console/rules")
 def rules_page(call: Call, query: dict[str, str]) -> Response:
-    """The query is the form for a new rule, whose fields depend on the model."""
+    """The query holds the form for a new rule, whose fields depend on the model."""
+    page = from_fields({"page": query.pop("page", 1)}, Paging).page
     model, days = call.worker.model, call.worker.settings.window_days
     schema = model.schema
     # A rule has the same id in every fit, so its record outlasts a model version.
@@ -48,6 +55,8 @@ def rules_page(call: Call, query: dict[str, str]) -> Response:
         422 if refusal else 200,
         model=model,
         days=days,
+        page=page,
+        listed=slice((page - 1) * PAGE, page * PAGE),
         records={id: RuleHits(*counts) for id, counts in totals.items()},
         rate=rate,
         lines=lambda rule: lines_for(rule, "disable" if rule.source == "mined" else "add"),
