@@ -50,7 +50,7 @@ def parity(
     sizes = np.bincount(rows.group, minlength=len(groups))
     # The last two groups are `undisclosed` and `unseen`.
     large = np.bincount(rows.group[known], minlength=len(groups))[:-2] >= LEAST_ROWS
-    tuned = np.flatnonzero(large)
+    tuned: list[int] = np.flatnonzero(large).tolist()
     own = known & np.isin(rows.group, tuned)
     thresholds = [standard] * len(groups)
     others = int((Policy(tuple(thresholds)).apply(rows.take(~own)).decision >= 0).sum())
@@ -87,13 +87,13 @@ def _tune(
     weights = _weights(rows, labels)
     recall = weights[rows.prediction == 1, 2].sum() / weights[:, 2].sum()
     found, options = [], []
-    for at, room in rooms.items():
+    for place, (at, room) in enumerate(rooms.items()):
         members = rows.group == at
         each = candidates(rows.take(members), weights[members], settings.flip_cap, room)
         fnr = np.where(_has_fnr(rows, labels, at), each.fnr, np.nan)
         totals = np.column_stack([each.errors, each.decided, each.recall_surplus(recall)])
         found.append(each)
-        options.append(Options(np.full(len(each), at), np.column_stack([each.pdr, fnr]), totals))
+        options.append(Options(np.full(len(each), place), np.column_stack([each.pdr, fnr]), totals))
     every, asked = Options.join(options), Gaps(settings.max_pdr_gap, settings.max_fnr_gap)
     if (choice := choose(every, asked, decided)) is None:
         raise UnmetGaps(asked, nearest_gaps(every, asked, decided))

@@ -8,8 +8,8 @@ from ifac.arrays import Array, Arrays
 from ifac.checks import Checked
 from ifac.policy.thresholds import Thresholds
 
-#: How many steps are tried for τ_u, and for each τ_f. Finer steps only fit noise.
-FLIP_STEPS, KEEP_STEPS = 6, 20
+#: How many steps are tried for τ_u, and for each τ_f. Finer steps gain under 0.001 in accuracy.
+FLIP_STEPS, KEEP_STEPS = 10, 30
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Chooses one candidate for each group, so that errors are few and the gaps are met.
 
-As one integer program this takes a solver minutes: its relaxation mixes candidates into any rate
+As one integer program this is far too slow: its relaxation mixes candidates into any rate
 that it likes. But once the windows that hold every group's PDR and FNR are fixed, only coverage
 and recall tie the groups together, and a price on each lets every group choose alone.
 """
 
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,8 @@ _PRICES = np.array(
         for decided in (*np.linspace(0, 1, 15), *np.geomspace(1.3, 300, 9))
     ]
 )
+#: A window is searched only if it might save this share of the errors.
+_WORTHWHILE = 0.002
 _SLACK = 1e-7
 
 
@@ -36,6 +39,7 @@ class Gaps(NamedTuple):
 class Options(Arrays):
     """Every group's candidates, group after group. Each group's first keeps every prediction."""
 
+    #: Numbered from 0, with none left out.
     group: Array
     #: PDR and FNR. One that is NaN stays out of its gap.
     rates: Array
@@ -67,16 +71,30 @@ def nearest_gaps(options: Options, gaps: Gaps, decided: int) -> Gaps:
 
 
 def _choices(options: Options, gaps: Gaps, decided: int) -> Iterator[Array]:
+    """Choices that meet every limit. Windows that cannot beat an earlier one are passed over."""
     needs = np.array([decided, 0]) - _SLACK
     untouched = _starts(options.group)
     spread = np.fmax.reduce(options.rates[untouched]) - np.fmin.reduce(options.rates[untouched])
     if not (spread > gaps).any():
         yield untouched
-    for by_pdr in _windows(options, np.arange(len(options)), 0, gaps, needs):
-        for inside in _windows(options, by_pdr, 1, gaps, needs):
-            choice = _priced(options.group[inside], options.totals[inside], needs)
-            if choice is not None:
-                yield inside[choice]
+    to_beat = options.totals[untouched, 1].sum()
+    # The prices that gave the tightest bounds lately; nearby windows are much alike.
+    telling: deque[int] = deque([0], maxlen=4)
+
+    def hopeful(inside: Array) -> bool:
+        bounds = _priced(options.take(inside), _PRICES[list(telling)], needs)[1]
+        return bool(bounds.max() < to_beat)
+
+    for by_pdr in filter(hopeful, _windows(options, np.arange(len(options)), 0, gaps, needs)):
+        for inside in filter(hopeful, _windows(options, by_pdr, 1, gaps, needs)):
+            window = options.take(inside)
+            choices, bounds = _priced(window, _PRICES, needs)
+            if (tightest := int(bounds.argmax())) not in telling:
+                telling.append(tightest)
+            if (best := _fewest_errors(window.totals[choices].sum(axis=1), needs)) is not None:
+                choice = inside[_improved(window, choices[best], needs)]
+                to_beat = min(to_beat, options.totals[choice, 0].sum() * (1 - _WORTHWHILE))
+                yield choice
 
 
 def _windows(options: Options, among: Array, at: int, gaps: Gaps, needs: Array) -> Iterator[Array]:
@@ -99,22 +117,26 @@ def _windows(options: Options, among: Array, at: int, gaps: Gaps, needs: Array) 
                 yield inside
 
 
-def _priced(group: Array, totals: Array, needs: Array) -> Array | None:
-    """The best of the choices that the prices lead to, improved one group at a time."""
-    starts = _starts(group)
-    costs = (np.einsum("pk,ck->pc", _PRICES, part) for part in np.split(totals, starts[1:]))
-    choices = np.column_stack([cost.argmin(axis=1) for cost in costs]) + starts
-    sums = totals[choices].sum(axis=1)
-    if (best := _fewest_errors(sums, needs)) is None:
-        return None
-    choice: Array = choices[best]
+def _priced(window: Options, prices: Array, needs: Array) -> tuple[Array, Array]:
+    """At each price, what every group would choose, and a lower bound on the window's errors."""
+    starts = _starts(window.group)
+    # Unlike a matrix product, einsum starts no threads, which cost more than they save here.
+    parts = np.split(np.ascontiguousarray(window.totals.T), starts[1:], axis=1)
+    cheapest = [np.einsum("pk,kc->pc", prices, part).argmin(axis=1) for part in parts]
+    choices = np.column_stack(cheapest) + starts
+    return choices, (prices * (window.totals[choices].sum(axis=1) - [0, *needs])).sum(axis=1)
+
+
+def _improved(window: Options, choice: Array, needs: Array) -> Array:
+    """Spends what the prices left over, by changing one group at a time."""
+    totals = window.totals
     while True:
         current = totals[choice].sum(axis=0)
-        swapped = current + (totals - totals[choice[group]])
+        swapped = current + (totals - totals[choice[window.group]])
         swap = _fewest_errors(swapped, needs)
         if swap is None or swapped[swap, 0] > current[0] - _SLACK:
             return choice
-        choice[group[swap]] = swap
+        choice[window.group[swap]] = swap
 
 
 def _fewest_errors(sums: Array, needs: Array) -> int | None:
