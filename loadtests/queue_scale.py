@@ -88,6 +88,7 @@ def filters(cases: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
         },
         "no match: reason": {"reason": "paused"},
         "no match: reason, group": {"reason": "fair_certain", "group": group},
+        "no match: reason, rule": {"reason": "fair_certain", "rule": rule},
         "no match: group, rule": {"group": other, "rule": rule},
         "no match: all three": {"reason": "unfair_certain", "group": other, "rule": rule},
     }

@@ -81,7 +81,8 @@ def append(
         }
         insert_many(connection, queue, waiting)
     key = ("decided", now // HOUR, model.version, source, store.shard)
-    rollups.add(connection, key, rollups.of_new(model, made, items), len(cases))
+    rollups.add(connection, key, rollups.of_new(model, made, items))
+    rollups.lengthen_queue(connection, store.shard, len(cases))
 
 
 def by_ids(

@@ -43,9 +43,9 @@ def _delete(store: Store, chosen: Any) -> int:
     total, after = 0, 0
     while True:
         later = decisions.c.key > big(after)
-        query = sa.select(*decisions.c["key", "model", "source"]).where(chosen, later)
+        query = sa.select(decisions.c.key).where(chosen, later)
         with store.read() as connection:
-            found = {row.key: row for row in connection.execute(query.order_by("key").limit(500))}
+            found = connection.scalars(query.order_by("key").limit(500)).all()
         if not found:
             return total
         changes = Changes(store)
@@ -54,9 +54,8 @@ def _delete(store: Store, chosen: Any) -> int:
                 sa.delete(decisions).where(decisions.c.key.in_(found))
             ).rowcount
             connection.execute(sa.delete(verdicts).where(verdicts.c.key.in_(found)))
-            leaving = sa.delete(queue).where(queue.c.key.in_(found)).returning(queue.c.key)
-            for key in connection.scalars(leaving).all():
-                changes.leave_queue(found[key])
+            leaving = sa.delete(queue).where(queue.c.key.in_(found))
+            changes.leave_queue(connection.execute(leaving).rowcount)
             changes.write(connection)
         after = max(found)
 

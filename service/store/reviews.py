@@ -127,8 +127,8 @@ def add_verdict(
         )
         changes = Changes(store)
         changes.move(record, verdict=label, outcome=record.outcome, arrived=record.arrived)
-        if connection.execute(sa.delete(queue).where(queue.c.key == record.key)).rowcount:
-            changes.leave_queue(record)
+        leaving = sa.delete(queue).where(queue.c.key == record.key)
+        changes.leave_queue(connection.execute(leaving).rowcount)
         changes.write(connection)
         return _verdicts(store, connection, verdicts.c.number == number, True, 1)[0]
 

@@ -17,7 +17,7 @@ from ifac.model import Model
 from ifac.policy.thresholds import Decisions
 from service.store.database import HOUR, big, run
 from service.store.store import Store
-from service.store.tables import decisions, rollups
+from service.store.tables import decisions, queue_lengths, rollups
 
 N = TypeVar("N", int, Array)
 #: The room for reasons is part of the stored layout, and has one to spare.
@@ -86,21 +86,30 @@ def of_new(model: Model, made: Decisions, items: Array) -> Counts:
 _KEY = "clock = ? AND hour = ? AND model = ? AND source = ? AND shard = ?"
 
 
-def add(
-    connection: sa.Connection, key: tuple[str, int, str, str, int], counts: Counts, waiting: int
-) -> None:
+def add(connection: sa.Connection, key: tuple[str, int, str, str, int], counts: Counts) -> None:
     """Adds to the row with this clock, hour, model, source and shard. Spends `counts`."""
     # The first statement also locks the row, until the transaction ends.
     counts.add_stored(
         run(
             connection,
-            "INSERT INTO rollups (clock, hour, model, source, shard, waiting, counts) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (clock, hour, model, source, shard) "
-            "DO UPDATE SET waiting = rollups.waiting + excluded.waiting RETURNING counts",
-            *(*key, waiting, b""),
+            "INSERT INTO rollups (clock, hour, model, source, shard, counts) "
+            "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (clock, hour, model, source, shard) "
+            "DO UPDATE SET shard = excluded.shard RETURNING counts",
+            *(*key, b""),
         ).scalar_one()
     )
     run(connection, f"UPDATE rollups SET counts = ? WHERE {_KEY}", counts.stored(), *key)
+
+
+def lengthen_queue(connection: sa.Connection, shard: int, cases: int) -> None:
+    """Last in its transaction, so that it waits for no roll-up while it holds this row."""
+    if cases:
+        run(
+            connection,
+            "INSERT INTO queue_lengths (shard, cases) VALUES (?, ?) "
+            "ON CONFLICT (shard) DO UPDATE SET cases = queue_lengths.cases + excluded.cases",
+            *(shard, cases),
+        )
 
 
 class Changes:
@@ -109,7 +118,7 @@ class Changes:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._cells: dict[tuple[str, int, str, str], list[tuple[int, int]]] = defaultdict(list)
-        self._waiting: dict[tuple[str, int, str, str], int] = defaultdict(int)
+        self._closed = 0
 
     def move(
         self, row: Any, *, verdict: int | None, outcome: int | None, arrived: int | None
@@ -117,15 +126,16 @@ class Changes:
         self._count(row, -1, row.verdict, row.outcome, row.arrived)
         self._count(row, 1, verdict, outcome, arrived)
 
-    def leave_queue(self, row: Any) -> None:
-        self._waiting["decided", row.key // HOUR, row.model, row.source] -= 1
+    def leave_queue(self, cases: int) -> None:
+        self._closed += cases
 
     def write(self, connection: sa.Connection) -> None:
         # In one order everywhere, so that two writers cannot deadlock.
-        for key in sorted({*self._cells, *self._waiting}):
+        for key in sorted(self._cells):
             counts = Counts.zeros(self._store.model(key[2]))
             np.add.at(counts.vector, *np.array(self._cells[key], int).reshape(-1, 2).T)
-            add(connection, (*key, self._store.shard), counts, self._waiting[key])
+            add(connection, (*key, self._store.shard), counts)
+        lengthen_queue(connection, self._store.shard, -self._closed)
 
     def _count(
         self, row: Any, sign: int, verdict: int | None, outcome: int | None, arrived: int | None
@@ -180,4 +190,4 @@ def between(store: Store, start: int, end: int) -> dict[tuple[str, str], Counts]
 
 
 def queue_length(connection: sa.Connection) -> int:
-    return int(connection.scalar(sa.select(sa.func.sum(rollups.c.waiting))) or 0)
+    return int(connection.scalar(sa.select(sa.func.sum(queue_lengths.c.cases))) or 0)

@@ -87,8 +87,6 @@ rollups = Table(
     Column("source", Text, primary_key=True),
     # Writers on PostgreSQL spread over several rows, so that they seldom wait for one another.
     Column("shard", SmallInteger, primary_key=True),
-    # The change in the length of the review queue.
-    _required("waiting", BigInteger),
     _required("counts", LargeBinary),
 )
 
@@ -102,10 +100,23 @@ queue = Table(
     Column("rule", Text),
     Column("claimed_by", Text),
     Column("claimed_until", BigInteger),
+    # One for each mix of filters, or a mix that few cases match would be a long scan.
     Index("queue_reason", "reason", "key"),
     Index("queue_group", "group", "key"),
+    Index("queue_group_reason", "group", "reason", "key"),
     _sparse_index("queue_rule", "rule", "key"),
+    _sparse_index("queue_rule_reason", "rule", "reason", "key"),
+    _sparse_index("queue_rule_group", "rule", "group", "key"),
+    _sparse_index("queue_rule_group_reason", "rule", "group", "reason", "key"),
     _sparse_index("queue_claimed", "claimed_by"),
+)
+
+#: The sum is the number of open cases. Writers spread over shards, as in `rollups`.
+queue_lengths = Table(
+    "queue_lengths",
+    metadata,
+    Column("shard", SmallInteger, primary_key=True, autoincrement=False),
+    _required("cases", BigInteger),
 )
 
 verdicts = Table(

@@ -58,7 +58,7 @@ def upgrade() -> None:
     op.create_index("decisions_id", "decisions", ["id"], unique=True)
     _sparse_index("decisions_subject", "decisions", "subject")
     hour = {"clock": TEXT, "hour": INT, "model": TEXT, "source": TEXT, "shard": SMALL}
-    _table("rollups", hour, "", waiting=BIG, counts=BYTES)
+    _table("rollups", hour, "", counts=BYTES)
     _table(
         "queue",
         {"key": KEY},
@@ -71,8 +71,11 @@ def upgrade() -> None:
     )
     op.create_index("queue_reason", "queue", ["reason", "key"])
     op.create_index("queue_group", "queue", ["group", "key"])
-    _sparse_index("queue_rule", "queue", "rule", "key")
+    op.create_index("queue_group_reason", "queue", ["group", "reason", "key"])
+    for more in ((), ("reason",), ("group",), ("group", "reason")):
+        _sparse_index("_".join(["queue_rule", *more]), "queue", "rule", *more, "key")
     _sparse_index("queue_claimed", "queue", "claimed_by")
+    _table("queue_lengths", {"shard": SMALL}, "", cases=BIG)
     _table(
         "verdicts",
         {"number": KEY},
