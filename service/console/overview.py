@@ -39,7 +39,7 @@ class Plot:
 def overview_page(call: Call, query: Choice) -> Response:
     worker = call.worker
     served, days = worker.model.version, worker.settings.window_days
-    reports = over_window(worker.store, days)
+    reports = over_window(worker.store, days, recent_pdr=False)
     reports.sort(key=lambda each: (each.model != served, each.source != "online"))
     chosen = (r for r in reports if query.model in (None, r.model))
     report = next((r for r in chosen if query.source in (None, r.source)), None)

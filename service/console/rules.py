@@ -40,7 +40,7 @@ def rules_page(call: Call, query: dict[str, str]) -> Response:
     schema = model.schema
     # A rule has the same id in every fit, so its record outlasts a model version.
     totals = {rule.id: [0, 0, 0] for rule in model.rules}
-    for report in over_window(call.worker.store, days):
+    for report in over_window(call.worker.store, days, recent_pdr=False):
         for id in report.rules.keys() & totals.keys():
             totals[id] = list(map(int.__add__, totals[id], astuple(report.rules[id])))
     added = refusal = None

@@ -99,7 +99,7 @@ def window_start(days: int) -> int:
     return (time.time_ns() // HOUR - 24 * days) * HOUR
 
 
-def over_window(store: Store, days: int) -> list[Report]:
+def over_window(store: Store, days: int, *, recent_pdr: bool = True) -> list[Report]:
     """Error rates count the outcomes that arrived in the window, however old their decisions."""
     first, end = window_start(days) // HOUR, 2**31 - 1
     totals: dict[tuple[str, str], tuple[Counts, Counts, Array]] = {}
@@ -116,7 +116,7 @@ def over_window(store: Store, days: int) -> list[Report]:
             key = row.model, row.source
             total(key)[0].add_stored(row.counts)
             touched[key] = total(key)
-        for decided, _, recent in touched.values():
+        for decided, _, recent in touched.values() if recent_pdr else ():
             short = recent[:, _automated >= 0].sum(axis=(1, 2)) < RECENT
             recent[short] = decided.cube[short]
     for row in rollups.hourly(store, "arrived", first, end):
