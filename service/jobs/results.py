@@ -26,9 +26,9 @@ def result_tables(store: Store, job: Any, explained: bool) -> Iterator[pa.Table]
 
 def _page(store: Store, job: Any, rows: range, explained: bool) -> pa.Table:
     names = ("id", "row_id", *log.FIELDS)
-    within = decisions.c.id.between(
-        decision_id(job.id, rows.start), decision_id(job.id, rows.stop - 1)
-    )
+    # PostgreSQL takes no collation inside BETWEEN.
+    first, last = (decision_id(job.id, row) for row in (rows.start, rows.stop - 1))
+    within = (decisions.c.id >= first) & (decisions.c.id <= last)
     logged = sa.select(*decisions.c[names]).where(within, decisions.c.source == "job")
     failed = job_errors.c.job == job.id, job_errors.c.row.between(rows.start, rows.stop - 1)
     with store.read() as connection:
