@@ -1,0 +1,21 @@
+"""Watches a command and its children with strace, for connections that leave the machine."""
+
+import re
+from ipaddress import ip_address
+
+from tests.support import program
+
+
+def traced(trace, *command):
+    calls = "trace=connect,sendto,sendmsg,sendmmsg"
+    return [program("strace"), "-f", "--seccomp-bpf", "-qq", "-e", calls, "-o", trace, *command]
+
+
+def peers(trace):
+    found = re.findall(r'AF_INET6?, sin6?_port=htons\((\d+)\)[^"]*"([^"]+)"', trace.read_text())
+    return {(host, int(port)) for port, host in found}
+
+
+def outbound(trace):
+    """A look-up of a name counts too, also where the resolver is on loopback."""
+    return {(h, port) for h, port in peers(trace) if port == 53 or not ip_address(h).is_loopback}
