@@ -105,9 +105,9 @@ def _sections(
     for name, value in reference.items():
         yield _comment(f"Values: {groups[name]}") + tomli_w.dumps({name: value})
     yield "\n" + _comment(
-        "A feature is nominal, numeric, or ordinal with `levels` from lowest to highest. Set "
-        "`grounded = false` on any that is no legal ground for treating people differently: it "
-        "then reaches the base model only."
+        "A feature is nominal, numeric, or ordinal with `levels` from lowest to highest. If it "
+        "is no legal ground for treating people differently, add `grounded = false`: it then "
+        "reaches the base model only."
     )
     for name, each in guesses.items():
         if each.feature:

@@ -42,9 +42,10 @@ def text(value: object) -> str | None:
 
 def fold(spelling: str) -> str:
     """What is left of a spelling without letter case, spacing and a number's trailing zeros."""
+    spelling = unicodedata.normalize("NFKC", spelling)
     if padded := _PADDED.fullmatch(spelling):
         return f"{padded[1]}.{padded[2]}".removesuffix(".")
-    return " ".join(unicodedata.normalize("NFC", spelling).casefold().split())
+    return " ".join(spelling.casefold().split())
 
 
 def number(spelling: str) -> float:
@@ -56,7 +57,7 @@ def number(spelling: str) -> float:
     if len(spelling) > 400:
         raise ValueError(f"{shown}… is too long for a number")
     if re.fullmatch(THOUSANDS % ",", spelling):
-        raise ValueError(f"{shown} is ambiguous: its comma may mark decimals or thousands")
+        raise ValueError(f"{shown} is ambiguous: write it with a decimal point, or without a comma")
     if re.fullmatch(DECIMAL_COMMA, spelling):
         spelling = re.sub("[. ]", "", spelling).replace(",", ".")
     elif re.fullmatch(GROUPED, spelling):

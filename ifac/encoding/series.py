@@ -14,6 +14,8 @@ from ifac.errors import BadValue, IfacError, listed
 from ifac.values import DECIMAL_COMMA, GROUPED, LARGEST, PLAIN, THOUSANDS, Spellings
 
 Errors = dict[int, BadValue]
+#: The key in a frame's `attrs` that says that its text may have points between thousands.
+LOCAL_NUMBERS = "local_numbers"
 
 
 def select(frame: pd.DataFrame, names: Iterable[str], optional: Sequence[str] = ()) -> pd.DataFrame:
@@ -112,11 +114,17 @@ def _matches(cells: pa.Array, pattern: str) -> Array:
 
 def _settle_separators(column: Column, series: pd.Series) -> tuple[pd.Series, Errors]:
     """Reads 1,234 and 1.234 as the column's other cells show that they are meant."""
+    if series.dtype == object:
+        words = np.flatnonzero([isinstance(cell, str) for cell in series.tolist()])
+        settled, errors = _settle_separators(column, series.iloc[words].astype("str"))
+        series = series.copy()
+        series.iloc[words] = settled.to_numpy(object)
+        return series, {int(words[at]): error for at, error in errors.items()}
     if not _is_text(series):
         return series, {}
     cells = pa.array(series)
-    semicolons = series.attrs.get("delimiter") == ";"
-    if not semicolons and not pc.any(pc.match_substring(cells, ",")).as_py():
+    local = series.attrs.get(LOCAL_NUMBERS)
+    if not local and not pc.any(pc.match_substring(cells, ",")).as_py():
         return series, {}
     unclear = _matches(cells, THOUSANDS % "[,.]")
     commas = _matches(cells, DECIMAL_COMMA)
@@ -125,12 +133,12 @@ def _settle_separators(column: Column, series: pd.Series) -> tuple[pd.Series, Er
     if by_comma != by_point:
         settled = series.str.replace("." if by_comma else ",", "").str.replace(",", ".")
         return series.mask(unclear | (commas & by_comma), settled), {}
-    # Where semicolons part the fields, 52.000 is as likely fifty-two thousand as fifty-two.
+    # Between semicolons, or typed into a workbook, 52.000 may well be fifty-two thousand.
     cause = (
-        "is ambiguous: its separator may mark decimals or thousands. Save the file with commas "
-        "between the fields, decimal points and no thousands separators"
+        "is ambiguous: its separator may mark decimals or thousands. Save the file as CSV with "
+        "commas between the fields, decimal points and no thousands separators"
     )
-    rows = np.flatnonzero(unclear).tolist() if semicolons else []
+    rows = np.flatnonzero(unclear).tolist() if local else []
     return series, {row: BadValue(column.name, f"{series.iloc[row]!r} {cause}") for row in rows}
 
 

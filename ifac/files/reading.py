@@ -8,10 +8,14 @@ import csv
 import glob
 import io
 import re
+import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
+from xml.etree.ElementTree import ParseError
+from zipfile import BadZipFile
 
 import duckdb
 import msgspec
@@ -20,9 +24,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
-from python_calamine import CalamineError
 
-from ifac.encoding.series import select
+from ifac.encoding.series import LOCAL_NUMBERS, select
 from ifac.errors import IfacError, listed
 from ifac.values import Spellings, text
 
@@ -30,7 +33,11 @@ CHUNK_ROWS = 65_536
 CHUNK_BYTES = 4 << 20
 #: The header is looked for in this many rows from the top.
 TITLE_ROWS = 30
-_FAULTS = ValueError, OSError, EOFError, csv.Error, pa.ArrowException, duckdb.Error, CalamineError
+_FAULTS = (
+    *(ValueError, OSError, EOFError, csv.Error, pa.ArrowException, duckdb.Error),
+    # A damaged workbook.
+    *(KeyError, BadZipFile, zlib.error, ParseError),
+)
 
 
 def read_table(path: Path, names: Sequence[str], *, others: bool = False) -> pd.DataFrame:
@@ -53,9 +60,12 @@ def read_chunks(
     try:
         if not path.stat().st_size:
             raise IfacError("the file is empty")
+        last = pd.DataFrame()
         for frame in _READERS[suffix](path, [*names, *optional]):
             chosen = select(frame, names, optional)
             yield frame if others else chosen
+            last = frame.tail(1) if len(frame) else last
+        _refuse_totals(last)
     except _FAULTS as error:
         cause = str(error).strip().partition("\n")[0]
         if isinstance(error, UnicodeError) or re.search("invalid (utf8|unicode)", str(error), re.I):
@@ -84,7 +94,9 @@ def _delimited(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         if not row.text.replace(delimiter, "").strip():
             skipped.append(row.number)
             return "skip"
-        ragged.append(f"row {row.number} has {row.actual_columns} fields, and the header {width}")
+        count = row.actual_columns
+        hint = f"; a value with {delimiter!r} in it needs quotes" if count > width else ""
+        ragged.append(f"row {row.number} has {count} fields, and the header {width}{hint}")
         return "error"
 
     columns = list(map(str, range(width)))
@@ -108,14 +120,14 @@ def _delimited(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
                 numbers = np.arange(start, start + len(batch) + len(skipped))
                 numbers = numbers[~np.isin(numbers, skipped)][: len(batch)]
                 grid = batch.to_pandas(types_mapper=pd.ArrowDtype).set_axis(numbers)
-                grid.attrs["delimiter"] = delimiter
+                grid.attrs[LOCAL_NUMBERS] = delimiter == ";"
                 if len(batch):
                     # The header is read too, so that a file of no rows still gives a frame.
                     yield _under(header, grid.iloc[1:] if start == at + 1 else grid)
                     start = numbers[-1] + 1
     except pa.ArrowInvalid:
         if ragged:
-            raise IfacError(f"{ragged[0]}; a value with {delimiter!r} in it needs quotes") from None
+            raise IfacError(ragged[0]) from None
         raise
 
 
@@ -133,20 +145,47 @@ def _delimiter(path: Path) -> str:
 
 
 def _workbook(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
-    grid = pd.read_excel(path, engine="calamine", header=None, dtype=object, na_filter=False)
-    at, header = _header(grid.head(TITLE_ROWS).to_numpy().tolist(), names)
+    """The first of the sheets that have most of the names. Unlike pandas, keeps `#DIV/0!`."""
+    import openpyxl  # type: ignore[import-untyped]
+
+    def rows(sheet: Any) -> Iterator[list[Any]]:
+        # Some programs state a wrong size.
+        sheet.reset_dimensions()
+        return map(list, sheet.iter_rows(values_only=True))
+
+    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+        tops = [list(islice(rows(sheet), TITLE_ROWS)) for sheet in book.worksheets]
+        chosen = np.argmax([max(_matches(top, names), default=-1) for top in tops])
+        at, header = _header(tops[chosen], names)
+        grid = pd.DataFrame(rows(book.worksheets[chosen]), dtype=object)
+    grid.attrs[LOCAL_NUMBERS] = True
+    header += [""] * (grid.shape[1] - len(header))
     yield _under(header, grid.set_axis(grid.index + 1).iloc[at + 1 :])
+
+
+def _matches(rows: list[list[Any]], names: Sequence[str]) -> list[int]:
+    """How many of the names each row has."""
+    wanted = Spellings.of(name.strip() for name in names)
+    return [len(set(map(wanted.find, row)) - {None}) for row in rows]
 
 
 def _header(top: list[list[Any]], names: Sequence[str]) -> tuple[int, list[str]]:
     """The first of the rows that have most of the names, or else most cells: place and cells."""
-    wanted = Spellings.of(name.strip() for name in names)
     rows = [[text(cell) or "" for cell in row] for row in top]
     if not any(map(any, rows)):
         raise IfacError("the file is empty")
-    found = [len({wanted.find(cell) for cell in row} - {None}) for row in rows]
+    found = _matches(rows, names)
     at = int(np.argmax(found if any(found) else [sum(map(bool, row)) for row in rows]))
     return at, rows[at]
+
+
+def _refuse_totals(last: pd.DataFrame) -> None:
+    """A spreadsheet's last row of sums would pass for a person."""
+    for number, row in last.iterrows():
+        first, *rest = [str(cell).strip() for cell in row.dropna()] or [""]
+        sums = all(re.fullmatch(r"[-\d.,\s]*", cell) for cell in rest)
+        if sums and row.isna().any() and re.fullmatch("(grand )?totals?:?|sum", first, re.I):
+            raise IfacError(f"row {number} holds totals, not a person; delete it")
 
 
 def _under(header: list[str], grid: pd.DataFrame) -> pd.DataFrame:
@@ -155,8 +194,8 @@ def _under(header: list[str], grid: pd.DataFrame) -> pd.DataFrame:
     for _, cells in grid.items():
         if len(blank):
             cells = cells.iloc[blank] if len(blank) < len(grid) else cells
-            spaces = (cells.astype(str) if cells.dtype == object else cells).str.strip() == ""
-            blank = blank[spaces.to_numpy(bool, na_value=True)]
+            cells = cells.astype("string") if cells.dtype == object else cells
+            blank = blank[(cells.str.strip() == "").to_numpy(bool, na_value=True)]
     return (grid.drop(grid.index[blank]) if len(blank) else grid).set_axis(header, axis=1)
 
 

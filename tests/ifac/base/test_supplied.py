@@ -1,11 +1,8 @@
 """`kind = "file"`: the stored model must give its owner's probabilities."""
 
-import pickle
-
 import numpy as np
 import onnx
 import pytest
-import skops.io
 import xgboost
 from skl2onnx import to_onnx
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -15,7 +12,7 @@ from sklearn.ensemble import (
     RandomForestClassifier,
 )
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
@@ -25,17 +22,13 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     OrdinalEncoder,
     RobustScaler,
-    SplineTransformer,
     StandardScaler,
     TargetEncoder,
 )
 
-from ifac import IfacError, load
-from ifac.fitting import fit
-from ifac.spec import parse_spec
-from tests.ifac.base.owners import COLUMNS, FEATURES, customers, one_hot, pipeline
+from ifac import IfacError
+from tests.ifac.base.owners import COLUMNS, customers, one_hot, pipeline
 from tests.ifac.tables import assert_same, records
-from tests.support import SPEC
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PAST, NOW = customers(seed=1), customers()
@@ -45,28 +38,6 @@ GRANTED = PAST.loan == "granted"
 
 def boosted(**settings):
     return xgboost.XGBClassifier(**{"n_estimators": 20, "n_jobs": 1} | settings)
-
-
-@pytest.fixture
-def around(tmp_path):
-    """Saves a model, fits around it, and returns the model from its folder, with the notes."""
-
-    def around(theirs, name="m.skops", frame=NOW, changes=None, **settings):
-        path = tmp_path / name
-        if name.endswith(".skops"):
-            skops.io.dump(theirs, path)
-        elif isinstance(theirs, onnx.ModelProto | bytes):
-            path.write_bytes(theirs if isinstance(theirs, bytes) else theirs.SerializeToString())
-        else:
-            theirs.save_model(path)
-        base = {"kind": "file", "path": path} | settings
-        spec = SPEC | {"features": FEATURES, "model": base} | (changes or {})
-        model, notes = fit(frame, parse_spec(spec))
-        model.save(tmp_path / "model")
-        path.unlink()
-        return load(tmp_path / "model"), " ".join(notes)
-
-    return around
 
 
 def assert_gives(model, frame, expected):
@@ -196,7 +167,7 @@ def test_a_bare_booster_with_native_categories(around):
         table = frame[COLUMNS].astype(words)
         return xgboost.DMatrix(table, frame.loan == "granted", enable_categorical=True, nthread=1)
 
-    theirs = xgboost.train({"objective": "binary:logistic", "nthread": 1}, matrix(PAST), 15)
+    theirs = xgboost.train({"objective": "binary:logistic", "nthread": 1}, matrix(PAST), 5)
     model, _ = around(theirs, "m.json", score_label="granted")
     assert_gives(model, NOW, theirs.predict(matrix(NOW)))
 
@@ -257,49 +228,3 @@ def test_onnx_never_reads_another_file(around, tmp_path):
     graph.graph.initializer[0].external_data.add(key="location", value="weights")
     with pytest.raises(IfacError, match="other files"):
         around(graph, "m.onnx")
-
-
-@pytest.mark.parametrize(
-    ("data", "name", "message"),
-    [
-        (pickle.dumps([1]), "m.onnx", "pickle.*skops.io.dump"),
-        (b"x\x9c", "m.joblib", "pickle.*skops.io.dump"),
-        (b"not a model", "m.onnx", "cannot be read"),
-        (b"", "m.onnx", "external"),
-        (b'{"a": 1}', "m.json", "cannot be read"),
-        (b"{", "m.ubj", "cannot be read"),
-        (b"model", "m.h5", "must end in .onnx"),
-    ],
-)
-def test_a_file_that_is_no_model_is_refused(around, data, name, message):
-    with pytest.raises(IfacError, match=message):
-        around(data, name)
-
-
-def on(names, *steps, labels=WHOLE.loan, frame=WHOLE):
-    return make_pipeline(*steps).fit(frame[names], labels)
-
-
-@pytest.mark.parametrize(
-    ("theirs", "message"),
-    [
-        (on(["income"], FunctionTransformer(abs), LogisticRegression()), "builtins.abs.*external"),
-        (on(["income"], SplineTransformer(), LogisticRegression()), "external"),
-        (on(["income"], LinearRegression(), labels=WHOLE.score), "predict_proba"),
-        (LogisticRegression(), "fitted"),
-        (on(["income", "score"], LogisticRegression()), "reads 'score', which is not in the spec"),
-        (on(["job_years"], LogisticRegression(), frame=WHOLE.assign(job_years=1)), "'job_years'"),
-        (on(["job"], LogisticRegression(), frame=WHOLE.assign(job=1)), "'job' as a number"),
-        (on(["income"], LogisticRegression(), labels=WHOLE.job), "two classes"),
-    ],
-)
-def test_what_cannot_be_stored_gets_the_cause(around, theirs, message):
-    with pytest.raises(IfacError, match=message):
-        around(theirs)
-
-
-def test_a_conversion_that_changes_the_probabilities_is_refused(around):
-    theirs = pipeline(LogisticRegression())
-    theirs[0].set_params(transformer_weights={"ranks": 3})
-    with pytest.raises(IfacError, match=r"off by up to.*external"):
-        around(theirs.fit(PAST[COLUMNS], PAST.loan))

@@ -36,7 +36,17 @@ def scored(model, tmp_path):
     return scored
 
 
+def after_a_cover_sheet(path):
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame({"About": ["income"]}).to_excel(book, sheet_name="Notes")
+        FRAME.to_excel(book, sheet_name="Data")
+
+
 SAVED = {
+    "blank-row.xlsx": lambda path: FRAME.reindex([0, -1, *range(1, 120)]).to_excel(
+        path, index=False
+    ),
+    "second-sheet.xlsx": after_a_cover_sheet,
     "semicolons.csv": CONTINENTAL,
     "mark-and-crlf.csv": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "blank-rows.csv": lines("", HEADER, *LINES[:5], "", ",,,,,", "  ", *LINES[5:], "", ""),
@@ -78,6 +88,7 @@ def test_it_gives_the_decisions_of_the_frame(model, scored, name):
             "duplicate header 'job'",
         ),
         (lines(HEADER, *LINES[:50], LINES[50] + ",x", *LINES[51:]), "a.csv", "row 52 has 7 fields"),
+        (CLEAN + "Total,,4800.5,,,\n", "a.csv", "row 122 holds totals"),
         (lines(*LINES), "a.csv", "no column 'sex'"),
         (gzip.compress(CLEAN.encode())[:-40], "a.csv.gz", "a.csv.gz: "),
         (CLEAN, "a.parquet", "a.parquet: "),
@@ -120,3 +131,13 @@ def test_separators_are_read_as_the_column_shows_or_not_at_all(
     encoded, errors = model.schema.encode_frame(read_table(tmp_path / "a.csv", model.schema.names))
     assert [None if at in errors else v for at, v in enumerate(encoded.values[:, 2])] == expected
     assert all("ambiguous" in error.cause for error in errors.values())
+
+
+@pytest.mark.parametrize(
+    ("cell", "cause"), [("#DIV/0!", "is not a number"), ("52.000", "is ambiguous")]
+)
+def test_a_workbook_s_doubtful_cell_is_reported(scored, cell, cause):
+    frame = FRAME.astype(object)
+    frame.loc[3, "income"] = cell
+    (error,) = scored(frame.to_excel, "a.xlsx").error.dropna()
+    assert error.startswith(f"row 5, column 'income': {cell!r} {cause}")
