@@ -4,6 +4,7 @@ The method is that of Lenders, Pugnana, Pellungrini, Calders, Pedreschi and Gian
 "Interpretable and Fair Mechanisms for Abstaining Classifiers" (2024).
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,9 @@ from ifac.errors import IfacError
 if TYPE_CHECKING:
     from ifac.estimator import IFACClassifier
     from ifac.folder import load
+
+# ONNX Runtime reports to Microsoft from the moment it is imported, unless this is set by then.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = ["IFACClassifier", "IfacError", "load"]
 

@@ -52,7 +52,8 @@ def elsewhere(built, newer, tmp_path_factory):
     """Another store, with the Bento and then a newer model."""
     home = tmp_path_factory.mktemp("elsewhere")
     run(built.home, BENTOML, "export", built.tag, home / "export.bento")
-    run(home, BENTOML, "import", home / "export.bento")
+    # As the docs say: BentoML does not keep the files' modes.
+    run(home, "sh", "-c", 'umask 077 && "$@"', "-", BENTOML, "import", home / "export.bento")
     run(home, IFAC, "build", newer[1])
     return home
 

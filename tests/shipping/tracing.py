@@ -8,7 +8,9 @@ from tests.support import program
 
 def traced(trace, *command):
     calls = "trace=connect,sendto,sendmsg,sendmmsg"
-    return [program("strace"), "-f", "--seccomp-bpf", "-qq", "-e", calls, "-o", trace, *command]
+    options = ["-f", "--seccomp-bpf", "-qq", "-e", calls, "-o", trace]
+    # The command must opt out by itself, and not inherit that from the tests' own import of ifac.
+    return [program("strace"), *options, "-E", "ORT_DISABLE_TELEMETRY", *command]
 
 
 def peers(trace):
