@@ -3,9 +3,9 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.service.console.support import PEOPLE, case_path, click, person, visit
+from tests.service.console.support import PEOPLE, case_path, click, person, press, visit
 from tests.service.support import serving
-from tests.support import applicants, fitted
+from tests.support import SPEC, applicants, fitted
 
 MARKUP = "\"'><img src=x onerror=alert(1)></textarea><b>{{7*7}}&amp;"
 ROWS = """rows => rows.map(row => [...row.children].map(
@@ -121,7 +121,11 @@ def test_every_page_fits_a_phone_and_requests_only_its_own_origin(site, model, p
 
 
 def test_the_evidence_is_that_of_the_version_that_decided(model, model_folder, tmp_path, page):
-    features, newer = person(model, "unfair_certain"), fitted(applicants(seed=5))
+    # The newer model has other labels, one of them falsy, and very many tied neighbours.
+    frame = applicants(12_000, seed=5).assign(loan=lambda rows: (rows.loan == "granted") * 1)
+    weightless = SPEC["features"] | {"income": {"kind": "numeric", "weight": 0}}
+    newer = fitted(frame, favourable=1, features=weightless)
+    features = person(model, "unfair_certain")
     newer.save(tmp_path / "newer")
 
     def evidence(server, id):
@@ -137,13 +141,19 @@ def test_the_evidence_is_that_of_the_version_that_decided(model, model_folder, t
     with serving(tmp_path / "newer", tmp_path) as server:
         server.predict(features, id="after")
         assert evidence(server, "after")[1] not in (shown[1], [])
+        test = server.ok("GET", "/decisions/after")["explanation"]["situation_test"]
+        unlisted = sum(neighbour["count"] for neighbour in test["neighbours"]["other"][110:])
+        expect(page.get_by_text("Not listed").last).to_contain_text(f": {unlisted} more tied")
+        page.keyboard.press("2")
+        press(page, "Control+Enter")
+        page.goto(server.url + case_path("after"))
+        expect(page.locator("#standing")).to_contain_text("0 by local")
         assert evidence(server, "before") == shown
         expect(page.locator(".heading")).to_contain_text(f"{model.version}, which decided it")
         page.get_by_role("link", name="Overview").click()
         page.get_by_role("link", name=model.version).click()
         expect(page.locator(".heading")).to_contain_text(model.version)
-        page.get_by_role("link", name="Queue").click()
-        click(page, "Take before")
+        page.goto(server.url + case_path("before"))
         page.keyboard.press("1")
         click(page, "Save and stay")
-        assert server.ok("GET", "/decisions/before")["review"]["reviewer"] == "local"
+        assert server.ok("GET", "/decisions/before")["final_decision"] == "granted"

@@ -198,7 +198,7 @@ def test_filters_and_paging_list_what_the_api_lists(site, model, page):
 
 def test_an_admin_pauses_and_resumes(site, page):
     visit(page, site, "/console/overview", "admin")
-    page.get_by_text("Automated decisions are running").click()
+    page.get_by_text("Pause switch: off").click()
     click(page, "Pause automated decisions")
     try:
         answer = site.predict(PEOPLE[0])
@@ -207,6 +207,7 @@ def test_an_admin_pauses_and_resumes(site, page):
         expect(page.locator("h1")).to_contain_text("Paused")
     finally:
         page.goto(f"{site.url}/console/overview")
+        page.get_by_text("Pause switch: on").click()
         click(page, "Resume automated decisions")
     assert answer["reason"] == "paused" != site.predict(PEOPLE[0])["reason"]
     expect(page.locator(".banner")).to_have_count(0)
