@@ -1,0 +1,52 @@
+"""Runs the tutorial's code blocks, in order, in an empty folder."""
+
+import json
+import os
+import re
+import shlex
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+
+from ifac import load
+from tests.service.support import free_port, running
+from tests.support import IFAC, ROOT, program
+
+
+@pytest.mark.filterwarnings("ignore:These rows must be")
+def test_it_goes_from_a_raw_csv_and_a_pipeline_to_a_served_model(tmp_path, monkeypatch):
+    program("curl")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", str(Path(IFAC).parent), prepend=os.pathsep)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    port, printed = free_port(), ""
+    page = re.sub(r"\b3000\b", str(port), (ROOT / "docs/tutorial.md").read_text())
+    with ExitStack() as stack:
+        for language, code in re.findall(r"```(\w+)\n(.*?)```", page, re.S):
+            if language == "python":
+                exec(code, {})
+            elif language == "text":
+                assert code in printed
+            elif code.startswith("ifac serve"):
+                stack.enter_context(running(shlex.split(code), tmp_path, port))
+            else:
+                done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
+                assert done.returncode == 0, done.stderr
+                printed = done.stdout
+
+    answer, decisions = json.loads(printed), pd.read_csv("decisions.csv")
+    assert answer["model"] == load("model").version
+    assert answer["explanation"]["rules"]
+    recent = pd.read_csv("recent.csv", sep=";")
+    expected = joblib.load("pipeline.joblib").predict_proba(recent)[:, 1]
+    assert decisions.id.equals(recent.case_id)
+    for result in (decisions, load("model-from-python").decide(recent)):
+        known = result.reason != "unseen_value"
+        assert known.mean() > 0.999
+        np.testing.assert_allclose(result.probability[known], expected[known], 0, 1e-5)
+        assert (result.action == "abstain").mean() == pytest.approx(0.2, abs=0.03)
