@@ -5,6 +5,7 @@ from grafana_foundation_sdk.models.common import DataSourceRef, TooltipDisplayMo
 from grafana_foundation_sdk.models.dashboard import (
     DashboardCursorSync,
     DynamicConfigValue,
+    FieldColorModeId,
     VariableRefresh,
 )
 
@@ -72,7 +73,7 @@ def service() -> dashboard.Dashboard:
         ("Open cases", "short", f"max(ifac_review_queue_length{{{SERVICE}}})"),
     ):
         panel = stat.Panel().title(title).unit(unit).datasource(SOURCE).span(6).height(4)
-        plain = dashboard.FieldColor().mode("fixed").fixed_color("text")
+        plain = dashboard.FieldColor().mode(FieldColorModeId.FIXED).fixed_color("text")
         target = prometheus.Dataquery().expr(query).instant().ref_id("A")
         board.with_panel(panel.color_scheme(plain).with_target(target))
     latency = f'ifac_request_duration_seconds_bucket{{{SERVICE}, route="/predict"}}'
@@ -139,13 +140,14 @@ def _banded(title: str, metric: str, labels: str, dashed: dict[str, str]) -> tim
     ends = {"rate": "", "lower": "_lower", "upper": "_upper"}
     queries = {name: f"max(ifac_{metric}{end}{{{labels}}})" for name, end in ends.items()}
     panel = _graph(title, SHARE, queries | dashed)
-    blue = {"color": {"mode": "fixed", "fixedColor": "blue"}}
+    blue: dict[str, object] = {"color": {"mode": "fixed", "fixedColor": "blue"}}
     edge = blue | {"custom.lineWidth": 0}
-    styles = {
+    styles: dict[str, dict[str, object]] = {
         "rate": blue,
         "lower": edge,
         "upper": edge | {"custom.fillBelowTo": "lower", "custom.fillOpacity": 20},
-    } | {name: {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}} for name in dashed}
+        **{name: {"custom.lineStyle": {"fill": "dash", "dash": [10, 10]}} for name in dashed},
+    }
     for name, style in styles.items():
         panel.override_by_name(name, [DynamicConfigValue(*each) for each in style.items()])
     return panel

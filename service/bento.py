@@ -40,6 +40,15 @@ def _one_message() -> Iterator[None]:
         sys.exit(f"Error: {error}")
 
 
+def _options() -> dict[str, Any]:
+    """The options of `bentoml serve` or of its worker, the two commands that have a backlog."""
+    command = click.get_current_context(silent=True)
+    return command.params if command and "backlog" in command.params else {}
+
+
+# A server and its workers log a line as soon as they have imported this module.
+if _options():
+    log_as_json()
 with _one_message():
     SETTINGS = read_settings()
 
@@ -87,9 +96,8 @@ class Ifac:
     def prepare() -> None:
         log_as_json()
         with _one_message():
-            command = click.get_current_context(silent=True)
-            if command and "bento" in command.params:
-                check_address(command.params["host"] or HOST, command.params["port"] or PORT)
+            if options := _options():
+                check_address(options["host"] or HOST, options["port"] or PORT)
             startup.prepare(SETTINGS, SETTINGS.model or _pinned_model())
 
     @bentoml.on_shutdown

@@ -60,6 +60,9 @@ spec:
                 capabilities: {drop: [ALL]}
               volumeMounts:
                 - {name: batch, mountPath: /batch}
+                - {name: tmp, mountPath: /tmp}
           volumes:
             - name: batch
               persistentVolumeClaim: {claimName: ifac-batch}
+            - name: tmp
+              emptyDir: {}

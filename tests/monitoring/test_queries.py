@@ -81,7 +81,8 @@ def shown(ask, filled, title):
         assert result, target["expr"]
         for series in result:
             legend = target.get("legendFormat", "").replace("{{", "{").replace("}}", "}")
-            assert (name := legend.format(**series["metric"])) not in found
+            name = legend.format(**series["metric"])
+            assert name not in found
             found[name] = float(series["value"][1])
     return found
 

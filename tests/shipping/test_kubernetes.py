@@ -50,7 +50,8 @@ def apply(rendered, tmp_path_factory):
     (folder / "tokens").write_text(f"{token},test,test,system:masters\n")
     subprocess.run([program("openssl"), "genrsa", "-out", folder / "key", "2048"], check=True)
     etcd = f"""--listen-client-urls={store} --advertise-client-urls={store} --unsafe-no-fsync
-        --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}"""
+        --listen-peer-urls={peer} --initial-advertise-peer-urls={peer}
+        --initial-cluster=default={peer}"""
     api = f"""--etcd-servers={store} --bind-address=127.0.0.1 --advertise-address=127.0.0.1
         --secure-port={port} --cert-dir=. --token-auth-file=tokens --endpoint-reconciler-type=none
         --service-account-key-file=key --service-account-signing-key-file=key

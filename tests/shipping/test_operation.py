@@ -96,7 +96,8 @@ def test_logs_are_json_with_a_request_id_and_no_personal_data(server):
         garbled.sendall(b"PRIVATE\r\n\r\n")
         assert garbled.recv(12) == b"HTTP/1.1 400"
     assert server.stop() == 0
-    assert "PRIVATE" not in (text := server.log.read_text())
+    text = server.log.read_text()
+    assert "PRIVATE" not in text
     lines = [json.loads(line) for line in text.splitlines()]
     assert all(line.keys() >= {"time", "level", "message"} for line in lines)
     (line,) = (line for line in lines if line.get("request_id") == "abc")
