@@ -64,7 +64,9 @@ class Counts:
 
 
 def _cell(group: N, prediction: N, reason: N, verdict: int, outcome: int) -> N:
-    return ((group * 3 + prediction % 3) * REASONS + reason) * 9 + (verdict % 3 * 3 + outcome % 3)
+    kind = (group * 3 + prediction % 3) * REASONS + reason
+    cell: N = kind * 9 + (verdict % 3 * 3 + outcome % 3)
+    return cell
 
 
 def _or_none(label: int | None) -> int:
