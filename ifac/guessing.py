@@ -25,7 +25,10 @@ _MONTH = r"(?:\d{1,2}[- ])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a
 _TIME = r"\d{1,2}:\d\d.*"
 _DATE = rf"(?:{_DAY}|{_MONTH})(?:[ t]{_TIME})?|{_TIME}"
 _WITH_UNIT = r"-?[$€£¥] ?-?[\d.,' ]+|-?[\d.,' ]+(?:[%$€£¥]| [a-z]+)"
-_RANGE = r"([<>]=?|under|less than|over|more than)? ?(\d+)(?: ?(?:-|–|to) ?\d+|\+)?"
+_RANGE = (
+    r"(?:(<=?|under|below|(?:less|younger) than)|(>=?|over|above|(?:more|older) than))? ?"
+    r"(\d+)(?: ?(?:-|–|to) ?\d+|\+| or (?:more|older))?"
+)
 _SCALES = (
     ("none", "very low", "low", "medium", "moderate", "high", "very high"),
     ("very poor", "poor", "fair", "good", "very good", "excellent"),
@@ -155,8 +158,7 @@ def _in_order(series: pd.Series, counts: pd.Series) -> list[str]:
     for folded, level in levels.items():
         if not (found := re.fullmatch(_RANGE, folded)):
             return []
-        side = 0 if not found[1] else -1 if found[1][0] in "<ul" else 1
-        starts[level] = int(found[2]), side
+        starts[level] = int(found[3]), bool(found[2]) - bool(found[1])
     return sorted(starts, key=starts.__getitem__)
 
 

@@ -10,7 +10,6 @@ import io
 import re
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -153,7 +152,8 @@ def _workbook(path: Path, names: Sequence[str]) -> Iterator[pd.DataFrame]:
         sheet.reset_dimensions()
         return map(list, sheet.iter_rows(values_only=True))
 
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+    with path.open("rb") as file:
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         tops = [list(islice(rows(sheet), TITLE_ROWS)) for sheet in book.worksheets]
         chosen = np.argmax([max(_matches(top, names), default=-1) for top in tops])
         at, header = _header(tops[chosen], names)

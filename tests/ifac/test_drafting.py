@@ -30,7 +30,7 @@ def export(count=1500):
         debt=np.where(rows % 9, (rows % 50).astype(str), "?"),
         owner=rows % 3 == 0,
         branch=random.choice(["007", "012", "7", "12"], count),
-        band=random.choice(["10-19", "<10", "100+", "20-99"], count),
+        band=random.choice(["10-19", "Younger than 10", "100+", "20-99"], count),
         risk=random.choice(["High", "Low", "Medium"], count),
         postcode=random.integers(1000, 1400, count),
         rent=[f"${row % 200}" for row in rows],
@@ -60,7 +60,7 @@ def test_an_export_in_any_format_gets_the_same_kinds_and_reasons(tmp_path, name)
         | dict.fromkeys(["education", "job", "owner", "branch", "postcode", "title"], "nominal")
         | dict.fromkeys(["band", "risk"], "ordinal")
     )
-    assert spec.features["band"].levels == ("<10", "10-19", "20-99", "100+")
+    assert spec.features["band"].levels == ("Younger than 10", "10-19", "20-99", "100+")
     assert spec.features["risk"].levels == ("Low", "Medium", "High")
     assert [name for name, f in spec.features.items() if not f.grounded] == ["postcode", "title"]
     assert (spec.id_column, spec.missing) == ("customerId", ("?",))

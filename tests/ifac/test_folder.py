@@ -2,6 +2,8 @@ import json
 import os
 import shutil
 import stat
+import subprocess
+import sys
 
 import pytest
 import tomli_w
@@ -32,6 +34,16 @@ def test_only_the_owner_can_read_it_whatever_the_umask(model, tmp_path):
         os.umask(before)
     assert stat.S_IMODE((tmp_path / "model").stat().st_mode) == 0o700
     assert {stat.S_IMODE(p.stat().st_mode) for p in (tmp_path / "model").iterdir()} == {0o600}
+
+
+def test_it_opens_and_decides_without_the_libraries_that_trained_it(model_folder):
+    row = applicants(1).iloc[0].to_dict()
+    code = (
+        "import sys; sys.modules.update(sklearn=None, xgboost=None); import ifac; "
+        f"print(ifac.load(sys.argv[1]).explain({row})['reason'])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, model_folder], text=True)
+    assert printed.strip() == load(model_folder).explain(row)["reason"]
 
 
 def test_any_damaged_or_missing_file_is_named(copy):
