@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ifac.encoding.schema import UNDISCLOSED, UNSEEN
 from ifac.evaluation.examples import Example, examples
 from ifac.evaluation.figures import Counts, Figures, count
 from ifac.fitting import Progress, Study, calibrate, study
 from ifac.policy.parity import UnmetGaps
 from ifac.policy.parity_search import Gaps
 from ifac.policy.thresholds import Policy, Reason
+from ifac.rates import RATES
 from ifac.rules.rule import Rule
 from ifac.spec import PolicySpec, Spec
 from ifac.splitting import TEST, split
@@ -139,15 +141,16 @@ def evaluate(
     # The splits overlap. This is Kish's design effect, as if a row fared alike in all of them.
     copies = float((times_held_out**2).sum() / times_held_out.sum())
     results = {settings: counted.result(copies) for settings, counted in tallies.items()}
+    policies = {kind: results[settings] for kind, settings in main.items()}
     return Evaluation(
         spec,
         seeds,
         len(frame),
         int(times_held_out.sum()),
-        {kind: results[settings] for kind, settings in main.items()},
+        policies,
         unmet,
         sorted(((found[0], len(found)) for found in rules.values()), key=_steadiest),
-        _notes(spec, len(seeds), unmet, notes),
+        _notes(spec, len(seeds), unmet, notes) + _left_out(policies),
         {weight: [results[s].automated for s in curve] for weight, curve in curves.items()},
         [worked[reason] for reason in sorted(worked)],
     )
@@ -179,6 +182,24 @@ def _steadiest(entry: tuple[Rule, int]) -> tuple[int, float]:
     return -splits, -(rule.slift or 0)
 
 
+def _left_out(policies: dict[str, Result]) -> list[str]:
+    """A gap can shrink only because a policy left a group too few rows for a rate."""
+    notes = []
+    for name in RATES:
+        kinds = defaultdict(list)
+        for kind, result in policies.items():
+            for group, rates in result.automated.groups.items():
+                if getattr(rates, name).value is None and group not in (UNDISCLOSED, UNSEEN):
+                    kinds[group].append(kind)
+        groups = "; ".join(
+            group if len(under) == len(policies) else f"{group} (under {', '.join(under)} only)"
+            for group, under in kinds.items()
+        )
+        if groups:
+            notes.append(f"The {name.upper()} gap leaves out groups with too few rows: {groups}.")
+    return notes
+
+
 def _notes(spec: Spec, splits: int, unmet: dict[int, Gaps], first: list[str]) -> list[str]:
     notes = []
     if spec.split_column:
@@ -191,7 +212,7 @@ def _notes(spec: Spec, splits: int, unmet: dict[int, Gaps], first: list[str]) ->
         notes.append(
             f"In {len(unmet)} of {splits} splits parity could not meet a PDR gap of "
             f"{spec.policy.max_pdr_gap:g} and an FNR gap of {spec.policy.max_fnr_gap:g}, and "
-            f"`ifac fit` would refuse. They count with the nearest gaps that could be met: at most "
+            f"a fit would refuse. They count with the nearest gaps that could be met: at most "
             f"{pdr:g} and {fnr:g}."
         )
     return notes + [f"First split: {note}" if splits > 1 else note for note in first]

@@ -86,7 +86,10 @@ def test_counts_are_pooled_and_the_spread_is_across_splits():
 def test_more_splits_of_the_same_people_do_not_pass_for_more_people():
     frame = applicants(1500)
     frame.loc[:24, ["sex", "race"]] = "Female", "Sami"
-    groups = evaluated(frame, 12)["policies"]["full"]["groups"]
+    printed = evaluated(frame, 12)
+    note = "The PDR gap leaves out groups with too few rows: sex=Female,race=Sami."
+    assert note in printed["notes"]
+    groups = printed["policies"]["full"]["groups"]
     few = groups["sex=Female,race=Sami"]["pdr"]
     assert few["cases"] > 60
     assert few["value"] is None
