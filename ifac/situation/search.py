@@ -4,17 +4,23 @@ Each side's points are cut into boxes, which are the lists of an inverted file. 
 than its box, so a first search in the nearest boxes tells which others could hold a neighbour.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import faiss
 import numpy as np
+from faiss.contrib.inspect_tools import get_invlist
 
 from ifac.arrays import Array
+from ifac.situation.sieve import Sieve
 
 #: Distances this close are ties.
 TIE = 1e-5
 FIRST_BOXES = 2
+#: A query whose boxes hold more points than this, and a quarter of its side, tries the sieve first.
+MANY_POINTS = 4000
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Search:
         found: list[Found] = []
         waiting, depth = np.arange(len(queries)), k + 6
         while len(waiting):
-            points, distances = self._scan(queries[waiting], lists[waiting], depth)
+            points, distances = self._search(queries[waiting], lists[waiting], depth)
             beyond = distances - self._kth(points, distances, k)
             nearer, tied = beyond < -TIE, abs(beyond) <= TIE
             rows = self.rows[points]
@@ -83,14 +89,28 @@ class Search:
     def _bounds(self, queries: Array) -> Array:
         """The distance to each box, which is half of what its two corners add to its own size."""
         corners = self.corners.reshape(-1, self.corners.shape[2])
-        # Callers run blocks in parallel; OpenMP's threads would only spin beside them.
-        threads = faiss.omp_get_max_threads()
-        faiss.omp_set_num_threads(1)
         doubled = np.concatenate((queries, queries), axis=1)
-        to_corners: Array = faiss.pairwise_distances(doubled, corners, faiss.METRIC_L1)
-        faiss.omp_set_num_threads(threads)
+        with _one_thread():
+            to_corners: Array = faiss.pairwise_distances(doubled, corners, faiss.METRIC_L1)
         bounds: Array = (to_corners - self._sizes) / 2
         return bounds.reshape(2 * len(queries), -1)
+
+    def _search(self, queries: Array, lists: Array, depth: int) -> tuple[Array, Array]:
+        """The way that a query takes depends on it alone, and so not on its batch."""
+        work = self._counts[lists].sum(axis=1)
+        if work.max() <= MANY_POINTS or depth > 64:
+            return self._scan(queries, lists, depth)
+        points = np.empty((len(queries), depth), np.int64)
+        distances, sure = np.empty(points.shape, np.float32), np.zeros(len(queries), bool)
+        for side, sieve in enumerate(self._sieves):
+            at = lists[:, 0] // self.corners.shape[1] == side
+            at &= work > max(MANY_POINTS, len(sieve.ids) / 4)
+            if at.any():
+                with _one_thread():
+                    points[at], distances[at], sure[at] = sieve.nearest(queries[at], depth)
+        if not sure.all():
+            points[~sure], distances[~sure] = self._scan(queries[~sure], lists[~sure], depth)
+        return points, distances
 
     def _scan(self, queries: Array, lists: Array, depth: int) -> tuple[Array, Array]:
         lists = np.ascontiguousarray(lists)
@@ -113,6 +133,20 @@ class Search:
         return kth
 
     @cached_property
+    def _counts(self) -> Array:
+        """The number of points in each box, then 0 for -1, which means no box."""
+        return np.array([*map(self.index.get_list_size, range(self.index.nlist)), 0])
+
+    @cached_property
+    def _sieves(self) -> list[Sieve]:
+        points = self.index.reconstruct_n(0, self.index.ntotal)
+        sieves = []
+        for boxes in np.arange(self.index.nlist).reshape(2, -1).tolist():
+            ids = np.concatenate([get_invlist(self.index.invlists, box)[0] for box in boxes])
+            sieves.append(Sieve.build(ids, points[ids]))
+        return sieves
+
+    @cached_property
     def _sizes(self) -> Array:
         lower, upper = np.split(self.corners, 2, axis=2)
         sizes: Array = (upper - lower).sum(axis=2).ravel()
@@ -121,6 +155,17 @@ class Search:
     @cached_property
     def _margin(self) -> float:
         return 2 * TIE + 1e-5 * float(self._sizes.max())
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Callers run blocks in parallel; OpenMP's threads would only spin beside them."""
+    threads = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(threads)
 
 
 def _boxes(points: Array, members: Array) -> list[Array]:
