@@ -1,5 +1,6 @@
 """`ifac build`, and the Bento under BentoML's own commands."""
 
+import json
 import os
 import shutil
 import socket
@@ -135,8 +136,9 @@ def test_it_reports_no_usage_where_bentoml_alone_would(server, elsewhere):
     alone = run(elsewhere, BENTOML, "list", **REPORTING)
     assert "Tracking Payload" in alone.stdout + alone.stderr
     assert server.stop() == 0
-    assert "BentoServer" in server.log.read_text()
-    assert "Tracking" not in server.log.read_text()
+    messages = [json.loads(line)["message"] for line in server.log.read_text().splitlines()]
+    assert any("BentoServer" in message for message in messages)
+    assert not any("Tracking" in message for message in messages)
 
 
 @pytest.mark.parametrize("command", ["ifac", "bentoml"])

@@ -82,4 +82,3 @@ def test_a_rollout_under_load_fails_no_request_and_loses_no_decision(
     with psycopg.connect(database) as connection:
         logged = connection.execute("SELECT id, model FROM decisions").fetchall()
     assert sorted(logged) == sorted(answers.items())
-    print(f"{sent} requests")
