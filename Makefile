@@ -1,6 +1,9 @@
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
+# A Bento deploys only with every package pinned.
+REQUIREMENTS := $(UV) export --frozen --no-dev --extra postgres --no-emit-project --no-hashes \
+	--no-annotate --no-header
 export BENTOML_DO_NOT_TRACK := True
 
 .PHONY: setup demo test lint format bench
@@ -26,10 +29,13 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(UV) lock --check --quiet
+	$(REQUIREMENTS) | diff - service/requirements.txt
 
 format: setup
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
+	$(REQUIREMENTS) > service/requirements.txt
 
 bench: setup
 	UV=$(abspath $(UV)) $(BIN)/python -m loadtests.bench $(ONLY)
