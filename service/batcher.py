@@ -3,17 +3,23 @@
 import asyncio
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from ifac.explanation import Answer
 from service.desk import Desk, Entry
 from service.store.database import PATIENCE, Unreachable
 
+#: Turns of the event loop, each of which takes microseconds when it has nothing to do.
+TURNS = 4
+#: A batch up to this size takes a few milliseconds, for which the event loop may be held.
+QUICK = 64
+
 
 class Batcher:
-    """Never waits for a batch to fill: a batch is whatever came in during the last one."""
+    """Never waits for a batch to fill: a batch is whatever has come in by the time it starts."""
 
     def __init__(self, desk: Desk) -> None:
-        self._decide = desk.decide
+        self._desk = desk
         self._waiting: list[tuple[Entry, asyncio.Future[Answer]]] = []
         self._task: asyncio.Task[None] | None = None
         self._thread = ThreadPoolExecutor(1, "decisions")
@@ -26,16 +32,12 @@ class Batcher:
         return future
 
     async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._waiting:
+            await self._gather()
             batch, self._waiting = self._waiting, []
             results: Sequence[Answer | Exception]
             try:
-                async with asyncio.timeout(3 * PATIENCE):
-                    entries = [entry for entry, _ in batch]
-                    results = await loop.run_in_executor(self._thread, self._decide, entries)
-            except TimeoutError:
-                results = [Unreachable("the database does not answer")] * len(batch)
+                results = await self._decide([entry for entry, _ in batch])
             except Exception as error:
                 results = [error] * len(batch)
             for (_, future), result in zip(batch, results, strict=True):
@@ -45,4 +47,27 @@ class Batcher:
                     future.set_exception(result)
                 else:
                     future.set_result(result)
+            # Lets these answers leave, and their callers' next requests come in.
+            for _ in range(TURNS):
+                await asyncio.sleep(0)
         self._task = None
+
+    async def _gather(self) -> None:
+        """Takes in what has already reached the sockets, since a commit costs many rows' time."""
+        for _ in range(TURNS):
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            if len(self._waiting) == before:
+                return
+
+    async def _decide(self, entries: list[Entry]) -> Sequence[Answer | Exception]:
+        if self._desk.store.sqlite and len(entries) <= QUICK:
+            # Waking a thread takes as long as deciding, so it is only for what must wait.
+            with suppress(Unreachable):
+                return self._desk.decide(entries, patience=0)
+        loop = asyncio.get_running_loop()
+        try:
+            async with asyncio.timeout(3 * PATIENCE):
+                return await loop.run_in_executor(self._thread, self._desk.decide, entries)
+        except TimeoutError:
+            raise Unreachable("the database does not answer") from None

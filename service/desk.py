@@ -17,7 +17,7 @@ from service.errors import Problem
 from service.monitoring.counters import count_decisions
 from service.names import Id
 from service.store import log
-from service.store.database import Conflict
+from service.store.database import PATIENCE, Conflict
 from service.store.store import Store
 
 _JOB_ROW = re.compile(r"[0-9a-f-]{36}\.[0-9]{9}")
@@ -62,22 +62,22 @@ class Desk:
         subject = None if request.subject is None else str(request.subject).strip()
         return Entry(id, subject, caller, cells, encoded)
 
-    def decide(self, entries: Sequence[Entry]) -> list[Answer | Problem]:
+    def decide(self, entries: Sequence[Entry], patience: float = PATIENCE) -> list[Answer | Problem]:
         """One transaction for all. An entry whose id is on record gets the stored answer."""
         try:
-            return self._decide(entries)
+            return self._decide(entries, patience)
         except Conflict:
             # Another replica logged one of these ids in the same instant.
             if len(entries) == 1:
-                return self._decide(entries)
+                return self._decide(entries, patience)
             half = len(entries) // 2
             return self.decide(entries[:half]) + self.decide(entries[half:])
 
-    def _decide(self, entries: Sequence[Entry]) -> list[Answer | Problem]:
+    def _decide(self, entries: Sequence[Entry], patience: float) -> list[Answer | Problem]:
         model = self.model
         rows = model.schema.gather([e.cells for e in entries], [e.encoded for e in entries])
         made, items = model.decide_rows(rows), rows.items
-        with self.store.write() as connection:
+        with self.store.write(patience) as connection:
             repeats = self._repeats(connection, entries)
             fresh = entries
             if repeats:

@@ -37,8 +37,8 @@ def decision_id(job: str, row: int) -> str:
     return f"{job}.{row:09d}"
 
 
-def tallies_of(job: Any) -> Array:
-    return np.frombuffer(job.tallies, "<i8").reshape(2, -1, 3, 3)
+def tallies_of(stored: bytes) -> Array:
+    return np.frombuffer(stored, "<i8").reshape(2, -1, 3, 3)
 
 
 def find_job(store: Store, id: str, owner: str | None) -> Any:
@@ -51,7 +51,7 @@ def find_job(store: Store, id: str, owner: str | None) -> Any:
 
 def describe(store: Store, job: Any) -> Job:
     groups = store.model(job.model).schema.groups
-    base, automated = (group_rates(groups, tally) for tally in tallies_of(job))
+    base, automated = (group_rates(groups, tally) for tally in tallies_of(job.tallies))
     times = as_datetime(job.created), job.finished and as_datetime(job.finished)
     rates = {"base": base, "automated": automated}
     return Job(job.id, job.status, job.model, job.rows, job.done, job.failed, *times, rates)

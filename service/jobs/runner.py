@@ -109,7 +109,7 @@ class Runner:
         requests["caller"] = [job.caller] * len(table)
         with self.store.write() as connection:
             # The job's row is locked first, which holds off a cancellation until the commit.
-            current = run(connection, _RENEW, time.time_ns() + LEASE, job.id).first()
+            current = run(connection, _RENEW, time.time_ns() + LEASE, job.id).fetchall()
             if (
                 not current
                 or not run(connection, _DELETE, job.id, chunk.first_row, chunk.revision).rowcount
@@ -122,7 +122,7 @@ class Runner:
             if len(errors):
                 columns = errors.select(["row", "row_id", "subject", "error"]).to_pydict()
                 insert_many(connection, job_errors, {"job": [job.id] * len(errors), **columns})
-            tallies = (tallies_of(current) + stage_tallies(model, made)).astype("<i8").tobytes()
+            tallies = (tallies_of(current[0][0]) + stage_tallies(model, made)).astype("<i8").tobytes()
             progress = (
                 "UPDATE jobs SET done = done + ?, failed = failed + ?, tallies = ? WHERE id = ?"
             )

@@ -2,6 +2,7 @@
 
 import random
 import sqlite3
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -47,23 +48,34 @@ class Database:
         self.url = resolve(url)
         self.sqlite = self.url.get_backend_name() == "sqlite"
         self.shard = 0 if self.sqlite else random.randrange(8)
-        if self.sqlite:
-            self._reader, self._writer = self._sqlite(PATIENCE), self._sqlite(0)
-        else:
-            self._reader = self._writer = self._postgres()
+        self._engine = self._sqlite() if self.sqlite else self._postgres()
+        # SQLite takes one writer at a time, so threads take turns with one connection.
+        self._turn = threading.Lock()
+        self._writer: sa.Connection | None = None
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        with _translated(), self._reader.connect() as connection:
+        with _translated(), self._engine.connect() as connection:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[sa.Connection]:
-        """A transaction, which is on disk when the block ends."""
-        with _translated(), self._writer.begin() as connection:
-            if self.sqlite:
-                _lock(connection.connection.driver_connection)
-            yield connection
+    def write(self, patience: float = PATIENCE) -> Iterator[sa.Connection]:
+        """A transaction, which is on disk when the block ends. `patience` is for SQLite's lock."""
+        if not self.sqlite:
+            with _translated(), self._engine.begin() as connection:
+                yield connection
+            return
+        deadline = time.monotonic() + patience
+        if not self._turn.acquire(timeout=patience):
+            raise Unreachable("the database cannot be used: it is locked")
+        try:
+            with _translated():
+                self._writer = self._writer or self._open_writer()
+                with self._writer.begin():
+                    _lock(self._writer.connection.driver_connection, deadline)
+                    yield self._writer
+        finally:
+            self._turn.release()
 
     def migrate(self) -> None:
         """Brings the tables up to date. Safe when several replicas start together."""
@@ -95,10 +107,16 @@ class Database:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def close(self) -> None:
-        self._reader.dispose()
-        self._writer.dispose()
+        if self._writer:
+            self._writer.close()
+        self._engine.dispose()
 
-    def _sqlite(self, patience: int) -> sa.Engine:
+    def _open_writer(self) -> sa.Connection:
+        connection = self._engine.connect()
+        run(connection, "PRAGMA busy_timeout = 0")
+        return connection
+
+    def _sqlite(self) -> sa.Engine:
         options = {"isolation_level": None, "timeout": PATIENCE, "cached_statements": 512}
         engine = sa.create_engine(self.url, connect_args=options, **_POOL)
 
@@ -106,7 +124,8 @@ class Database:
         def prepare(connection: sqlite3.Connection, _: object) -> None:
             connection.execute("PRAGMA synchronous = FULL")
             connection.execute("PRAGMA secure_delete = ON")
-            connection.execute(f"PRAGMA busy_timeout = {patience * 1000}")
+            # Commits rewrite the same index pages, which a rarer checkpoint copies only once.
+            connection.execute("PRAGMA wal_autocheckpoint = 4000")
 
         return engine
 
@@ -128,9 +147,10 @@ class Database:
 _POOL: dict[str, Any] = {"pool_size": 8, "pool_timeout": PATIENCE, "hide_parameters": True}
 
 
-def _lock(connection: Any) -> None:
+def _lock(connection: Any, deadline: float) -> None:
     """Takes SQLite's write lock. Its own wait backs off so far that a job would starve requests."""
-    deadline = time.monotonic() + PATIENCE
+    # A commit that failed may have left its transaction open.
+    connection.rollback()
     while True:
         try:
             connection.execute("BEGIN IMMEDIATE")
@@ -145,7 +165,7 @@ def _lock(connection: Any) -> None:
 def _translated() -> Iterator[None]:
     try:
         yield
-    except sa.exc.IntegrityError:
+    except (sa.exc.IntegrityError, sqlite3.IntegrityError):
         raise Conflict("the database refused a duplicate") from None
     except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
         origin = getattr(error, "orig", error)
@@ -164,9 +184,12 @@ def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def run(connection: sa.Connection, sql: str, *values: object) -> sa.CursorResult[Any]:
-    """Runs SQL with `?` for its values, for the paths on which building a statement costs most."""
-    return connection.exec_driver_sql(_for_driver(connection, sql), values)
+def run(connection: sa.Connection, sql: str, *values: object) -> Any:
+    """Runs SQL with `?` for its values, and returns a cursor."""
+    if connection.dialect.name != "sqlite":
+        return connection.exec_driver_sql(_for_driver(connection, sql), values)
+    # SQLAlchemy's own work on a statement takes longer than SQLite's.
+    return connection.connection.driver_connection.execute(sql, values)  # type: ignore[union-attr]
 
 
 def insert_many(
@@ -176,14 +199,15 @@ def insert_many(
     rows = zip(*columns.values(), strict=True)
     if connection.dialect.name != "sqlite":
         if listed := list(rows):
-            sql = _for_driver(connection, _insert(table.name, tuple(columns), 1))
+            sql = _for_driver(connection, f"INSERT {_into(table.name, tuple(columns), 1)}")
             connection.exec_driver_sql(sql, listed)
         return
     # SQLite's driver hands over the interpreter lock once for each statement that it runs, and a
     # busy server is slow to hand it back: so many rows to a statement.
     while values := tuple(chain.from_iterable(islice(rows, 128))):
-        sql = _insert(table.name, tuple(columns), len(values) // len(columns))
-        connection.exec_driver_sql(sql, values)
+        into = _into(table.name, tuple(columns), len(values) // len(columns))
+        # An error ends the whole transaction, so SQLite need not copy pages to undo one statement.
+        run(connection, f"INSERT OR FAIL {into}", *values)
 
 
 def _for_driver(connection: sa.Connection, sql: str) -> str:
@@ -191,7 +215,7 @@ def _for_driver(connection: sa.Connection, sql: str) -> str:
 
 
 @lru_cache(1024)
-def _insert(table: str, columns: tuple[str, ...], rows: int) -> str:
+def _into(table: str, columns: tuple[str, ...], rows: int) -> str:
     names = ",".join(f'"{name}"' for name in columns)
     row = f"({','.join('?' * len(columns))})"
-    return f"INSERT INTO {table} ({names}) VALUES {','.join([row] * rows)}"
+    return f"INTO {table} ({names}) VALUES {','.join([row] * rows)}"

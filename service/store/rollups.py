@@ -98,7 +98,7 @@ def add(connection: sa.Connection, key: tuple[str, int, str, str, int], counts: 
             "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (clock, hour, model, source, shard) "
             "DO UPDATE SET shard = excluded.shard RETURNING counts",
             *(*key, b""),
-        ).scalar_one()
+        ).fetchall()[0][0]
     )
     run(connection, f"UPDATE rollups SET counts = ? WHERE {_KEY}", counts.stored(), *key)
 

@@ -69,7 +69,7 @@ class Store(Database):
 
 
 def is_paused(connection: sa.Connection) -> bool:
-    return bool(run(connection, "SELECT number FROM state WHERE name = 'paused'").scalar())
+    return bool(run(connection, "SELECT number FROM state WHERE name = 'paused'").fetchall()[0][0])
 
 
 def as_datetime(nanoseconds: int) -> datetime:
