@@ -99,6 +99,7 @@ class Ifac:
             if options := _options():
                 check_address(options["host"] or HOST, options["port"] or PORT)
             startup.prepare(SETTINGS, SETTINGS.model or _pinned_model())
+        _close_control_ports()
 
     @bentoml.on_shutdown
     def close(self) -> None:
@@ -115,6 +116,15 @@ class Ifac:
         entry = Gated.worker.desk.admit(Request(features, id, subject), ANYONE.name)
         answer: dict[str, Any] = msgspec.to_builtins(await Gated.worker.batcher.submit(entry))
         return answer
+
+
+def _close_control_ports() -> None:
+    """BentoML's process manager would take commands, without a key, from any local user."""
+    from bentoml._internal.utils import circus
+
+    private = {"endpoint": "inproc://control", "pubsub_endpoint": "inproc://events"}
+    arbiter = circus.Arbiter
+    circus.Arbiter = lambda *given, **named: arbiter(*given, **named | private)
 
 
 def _pinned_model() -> Path:

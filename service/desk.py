@@ -62,7 +62,9 @@ class Desk:
         subject = None if request.subject is None else str(request.subject).strip()
         return Entry(id, subject, caller, cells, encoded)
 
-    def decide(self, entries: Sequence[Entry], patience: float = PATIENCE) -> list[Answer | Problem]:
+    def decide(
+        self, entries: Sequence[Entry], patience: float = PATIENCE
+    ) -> list[Answer | Problem]:
         """One transaction for all. An entry whose id is on record gets the stored answer."""
         try:
             return self._decide(entries, patience)

@@ -100,4 +100,6 @@ class Base:
 
 def settled(probability: Array, cutoff: float) -> Array:
     """In 32 bits, a forest's even vote lands a hair to either side of one half."""
-    return np.where(abs(probability - cutoff) < 1e-6, cutoff, probability).clip(0, 1)
+    result: Array = np.minimum(np.maximum(probability, 0.0), 1.0)
+    result[abs(result - cutoff) < 1e-6] = cutoff
+    return result

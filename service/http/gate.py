@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 _encode = msgspec.json.Encoder().encode
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
-_JSON = [*_HEADERS, (b"content-type", b"application/json")]
+_JSON = (b"content-type", b"application/json")
 
 
 class Gate:
@@ -50,20 +50,19 @@ class Gate:
             result, failure = self._refusal(call, route, error), error
         status = route.status if route and isinstance(result, bytes) else result.status_code
         seconds = time.perf_counter() - started
-        count_request(route.path if route else "other", status, seconds)
         if (failure or not route or not route.quiet) and status != 429:
             _log(call, route, status, seconds, request_id, failure)
-        if isinstance(result, bytes):
-            headers = [
-                *_JSON,
-                (b"content-length", b"%d" % len(result)),
-                (b"x-request-id", request_id),
-            ]
-            await send({"type": "http.response.start", "status": status, "headers": headers})
-            await send({"type": "http.response.body", "body": result})
-        else:
-            result.raw_headers += [*_HEADERS, (b"x-request-id", request_id)]
-            await result(scope, receive, send)
+        headers = [*_HEADERS, (b"x-request-id", request_id)]
+        try:
+            if isinstance(result, bytes):
+                headers += _JSON, (b"content-length", b"%d" % len(result))
+                await send({"type": "http.response.start", "status": status, "headers": headers})
+                await send({"type": "http.response.body", "body": result})
+            else:
+                result.raw_headers += headers
+                await result(scope, receive, send)
+        finally:
+            count_request(route.path if route else "other", status, seconds)
 
     def _refusal(self, call: Call, route: Route | None, error: Exception) -> Response:
         if isinstance(error, Unreachable):

@@ -122,7 +122,9 @@ class Runner:
             if len(errors):
                 columns = errors.select(["row", "row_id", "subject", "error"]).to_pydict()
                 insert_many(connection, job_errors, {"job": [job.id] * len(errors), **columns})
-            tallies = (tallies_of(current[0][0]) + stage_tallies(model, made)).astype("<i8").tobytes()
+            tallies = (
+                (tallies_of(current[0][0]) + stage_tallies(model, made)).astype("<i8").tobytes()
+            )
             progress = (
                 "UPDATE jobs SET done = done + ?, failed = failed + ?, tallies = ? WHERE id = ?"
             )

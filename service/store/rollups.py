@@ -7,7 +7,7 @@ however many groups, rules and features the commit touches.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
@@ -19,7 +19,6 @@ from service.store.database import HOUR, big, run
 from service.store.store import Store
 from service.store.tables import decisions, queue_lengths, rollups
 
-N = TypeVar("N", int, Array)
 #: The room for reasons is part of the stored layout, and has one to spare.
 REASONS = 8
 #: A group's counters: by prediction, reason, verdict and outcome, each -1 (last) if there is none.
@@ -63,10 +62,8 @@ class Counts:
         return np.concatenate([positions, self.vector[positions]]).astype("<i8").tobytes()
 
 
-def _cell(group: N, prediction: N, reason: N, verdict: int, outcome: int) -> N:
-    kind = (group * 3 + prediction % 3) * REASONS + reason
-    cell: N = kind * 9 + (verdict % 3 * 3 + outcome % 3)
-    return cell
+def _cell(group: int, prediction: int, reason: int, verdict: int, outcome: int) -> int:
+    return ((group * 3 + prediction % 3) * REASONS + reason) * 9 + verdict % 3 * 3 + outcome % 3
 
 
 def _or_none(label: int | None) -> int:
@@ -75,7 +72,7 @@ def _or_none(label: int | None) -> int:
 
 def of_new(model: Model, made: Decisions, items: Array) -> Counts:
     counts = Counts.zeros(model)
-    np.add.at(counts.vector, _cell(made.group, made.prediction, made.reason, -1, -1), 1)
+    np.add.at(counts.cube[..., -1, -1], (made.group, made.prediction, made.reason), 1)
     positions = model.checks.index.positions
     hits = [rule for ids in made.rules.tolist() if ids for rule in positions(ids)]
     if hits:
@@ -96,7 +93,7 @@ def add(connection: sa.Connection, key: tuple[str, int, str, str, int], counts: 
             connection,
             "INSERT INTO rollups (clock, hour, model, source, shard, counts) "
             "VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (clock, hour, model, source, shard) "
-            "DO UPDATE SET shard = excluded.shard RETURNING counts",
+            "DO UPDATE SET counts = rollups.counts RETURNING counts",
             *(*key, b""),
         ).fetchall()[0][0]
     )

@@ -125,11 +125,10 @@ def test_the_log_is_in_the_users_folder_and_not_in_the_bento(server, built, else
     assert files(elsewhere.joinpath("bentos", *built.tag.split(":"))) == files(built.path)
 
 
-def test_it_listens_on_loopback_only(server):
+def test_it_listens_on_one_loopback_port_only(server):
     sockets = (each for process in server.processes() for each in process.net_connections())
     listening = {each.laddr for each in sockets if each.status == "LISTEN"}
-    assert ("127.0.0.1", server.port) in listening
-    assert {address.ip for address in listening} == {"127.0.0.1"}
+    assert listening == {("127.0.0.1", server.port)}
 
 
 def test_it_reports_no_usage_where_bentoml_alone_would(server, elsewhere):
