@@ -1,16 +1,19 @@
 """Two bounded loads: wrk as fast as answers come, and requests at a steady rate."""
 
 import asyncio
+import gc
 import json
 import re
 import subprocess
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+import uvloop
 
 from tests.service.support import Server
 
@@ -58,42 +61,53 @@ def flat_out(target: Target, connections: int, seconds: int) -> Result:
     return Result(*json.loads(printed.splitlines()[-1]))
 
 
-def steady(target: Target, rate: float, seconds: float, until: Callable[[], bool] = bool) -> Result:
-    """Latency counts from when a request was due, and only for those that were accepted."""
-    return asyncio.run(_steady(target, rate, seconds, until))
+def steady(
+    target: Target, rate: float, seconds: float, pool: int = 64, until: Callable[[], bool] = bool
+) -> Result:
+    """Sends on time over a pool of connections, as a load balancer would.
+
+    Latency counts from when a request was due, and only for those that were accepted. A request
+    that finds no free connection counts as broken.
+    """
+    return uvloop.run(_steady(target, rate, seconds, pool, until))
 
 
-async def _steady(target: Target, rate: float, seconds: float, until: Callable[[], bool]) -> Result:
+async def _steady(
+    target: Target, rate: float, seconds: float, pool: int, until: Callable[[], bool]
+) -> Result:
     head = f"POST {target.path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     head += f"Authorization: {target.authorization}\r\nContent-Length: %d\r\n\r\n"
-    idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
-    latencies: list[float] = []
+    bodies = cycle(target.bodies.read_bytes().splitlines())
+    address = "127.0.0.1", target.server.port
+    opened = [await asyncio.open_connection(*address) for _ in range(pool)]
+    idle, running, statuses, latencies = deque(opened), set(), [], []
 
-    async def send(body: bytes, due: float) -> None:
-        while idle and idle[-1][0].at_eof():
-            idle.pop()[1].close()
-        reader, writer = (
-            idle.pop() if idle else await asyncio.open_connection("127.0.0.1", target.server.port)
-        )
+    async def send(
+        connection: tuple[asyncio.StreamReader, asyncio.StreamWriter], due: float
+    ) -> None:
+        (reader, writer), body = connection, next(bodies)
         writer.write(head.encode() % len(body) + body)
         answer = await reader.readuntil(b"\r\n\r\n")
-        await reader.readexactly(int(re.findall(rb"(?i)content-length: (\d+)", answer)[0]))
-        if answer.startswith(b"HTTP/1.1 200"):
+        await reader.readexactly(int(re.findall(rb"content-length: (\d+)", answer)[0]))
+        statuses.append(int(answer[9:12]))
+        if statuses[-1] == 200:
             latencies.append(1000 * (time.perf_counter() - due))
-        idle.append((reader, writer))
+        idle.append(connection)
 
-    bodies, tasks = cycle(target.bodies.read_bytes().splitlines()), []
-    start = time.perf_counter()
-    for number in range(int(rate * seconds)):
-        if until():
-            break
-        due = start + number / rate
-        await asyncio.sleep(due - time.perf_counter())
-        tasks.append(asyncio.create_task(send(next(bodies), due)))
-    broken = sum(map(bool, await asyncio.gather(*tasks, return_exceptions=True)))
-    for _, writer in idle:
+    start, count = time.perf_counter(), 0
+    # The collector's pauses would count as the server's latency.
+    gc.disable()
+    while count < rate * seconds and not until():
+        due, count = start + count / rate, count + 1
+        while (early := due - time.perf_counter()) > 0:
+            await asyncio.sleep(max(early, 0.001))
+        if idle:
+            running.add(task := asyncio.create_task(send(idle.popleft(), due)))
+            task.add_done_callback(running.discard)
+    elapsed = time.perf_counter() - start
+    await asyncio.gather(*running, return_exceptions=True)
+    gc.enable()
+    for _, writer in opened:
         writer.close()
-    answers, elapsed = len(tasks) - broken, time.perf_counter() - start
-    return Result(
-        answers, answers - len(latencies), broken, elapsed, *np.percentile(latencies, [50, 99])
-    )
+    refused, broken = len(statuses) - len(latencies), count - len(statuses)
+    return Result(len(statuses), refused, broken, elapsed, *np.percentile(latencies, [50, 99]))

@@ -57,6 +57,25 @@ def overload(target: Target) -> Iterator[list[object]]:
         ]
 
 
+def three_times_capacity() -> Iterator[list[object]]:
+    """Arrivals at a fixed rate, on a model slow enough for one Python process to send them."""
+    with peers.ifac(tasks.mixed(100_000, 30)) as target:
+        flat_out(target, 32, 2)
+        capacity = flat_out(target, 32, 5).rate
+        for duration in (10, 30):
+            result = steady(target, 3 * capacity, duration, pool=4000)
+            offered = (result.answers + result.broken) / result.seconds
+            yield [
+                duration,
+                capacity,
+                offered,
+                result.rate,
+                result.broken,
+                result.p99,
+                memory(target),
+            ]
+
+
 def crashes(target: Target) -> Iterator[list[object]]:
     for _ in range(3):
         before = logged(target)
@@ -70,7 +89,7 @@ def crashes(target: Target) -> Iterator[list[object]]:
 
 if __name__ == "__main__":
     resource.setrlimit(
-        resource.RLIMIT_NOFILE, (10_000, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+        resource.RLIMIT_NOFILE, (12_000, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
     )
     with peers.ifac(tasks.adult()) as served:
         header = ["Received", "Failed", "Sent", "Logged", "Requests/s", "MiB"]
@@ -78,3 +97,5 @@ if __name__ == "__main__":
         header = ["Connections", "Offered/s", "Accepted/s", "Unanswered", "Accepted p99, ms"]
         table("Overload", [*header, "Slowest `/readyz`, ms", "MiB"], overload(served))
         table("`kill -9` under load", ["Received", "Logged", "Restart, s"], crashes(served))
+    header = ["Seconds", "Capacity/s", "Offered/s", "Accepted/s", "Unanswered", "Accepted p99, ms"]
+    table("Three times capacity", [*header, "MiB"], three_times_capacity())

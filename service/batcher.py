@@ -1,6 +1,7 @@
 """Lets concurrent requests share one call of the model and one commit."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -11,8 +12,8 @@ from service.store.database import PATIENCE, Unreachable
 
 #: Turns of the event loop, each of which takes microseconds when it has nothing to do.
 TURNS = 4
-#: A batch up to this size takes a few milliseconds, for which the event loop may be held.
-QUICK = 64
+#: The largest batch: it may hold the event loop, which accepts one connection in each turn.
+LARGEST = 64
 
 
 class Batcher:
@@ -34,7 +35,8 @@ class Batcher:
     async def _drain(self) -> None:
         while self._waiting:
             await self._gather()
-            batch, self._waiting = self._waiting, []
+            batch, self._waiting = self._waiting[:LARGEST], self._waiting[LARGEST:]
+            started = time.monotonic()
             results: Sequence[Answer | Exception]
             try:
                 results = await self._decide([entry for entry, _ in batch])
@@ -47,9 +49,7 @@ class Batcher:
                     future.set_exception(result)
                 else:
                     future.set_result(result)
-            # Lets these answers leave, and their callers' next requests come in.
-            for _ in range(TURNS):
-                await asyncio.sleep(0)
+            await self._give_way(time.monotonic() - started)
         self._task = None
 
     async def _gather(self) -> None:
@@ -60,8 +60,16 @@ class Batcher:
             if len(self._waiting) == before:
                 return
 
+    async def _give_way(self, seconds: float) -> None:
+        """Lets answers leave and requests come in. Under load, new connections need many turns."""
+        until = time.monotonic() + seconds
+        for turn in range(TURNS + len(self._waiting) // 2):
+            if turn >= TURNS and time.monotonic() > until:
+                return
+            await asyncio.sleep(0)
+
     async def _decide(self, entries: list[Entry]) -> Sequence[Answer | Exception]:
-        if self._desk.store.sqlite and len(entries) <= QUICK:
+        if self._desk.store.sqlite:
             # Waking a thread takes as long as deciding, so it is only for what must wait.
             with suppress(Unreachable):
                 return self._desk.decide(entries, patience=0)

@@ -15,6 +15,7 @@ from starlette.types import Receive, Scope, Send
 from service.errors import Problem, unavailable
 from service.http.access import admit, check_form_token
 from service.http.call import Call, fields_of, from_fields, from_json
+from service.http.lanes import Refusals
 from service.http.routing import Route, Router
 from service.monitoring.counters import count_request
 from service.store.database import Unreachable
@@ -31,6 +32,7 @@ class Gate:
     def __init__(self, worker: Worker, routes: Iterable[Route]) -> None:
         self._worker = worker
         self._router = Router(routes)
+        self._refusals = Refusals()
         prefix = secrets.token_hex(4).encode()
         self._request_ids = (b"%s-%x" % (prefix, number) for number in itertools.count())
 
@@ -50,7 +52,9 @@ class Gate:
             result, failure = self._refusal(call, route, error), error
         status = route.status if route and isinstance(result, bytes) else result.status_code
         seconds = time.perf_counter() - started
-        if (failure or not route or not route.quiet) and status != 429:
+        if status == 429:
+            await self._refusals.pace()
+        elif failure or not route or not route.quiet:
             _log(call, route, status, seconds, request_id, failure)
         headers = [*_HEADERS, (b"x-request-id", request_id)]
         try:

@@ -1,6 +1,7 @@
 """Each kind of work has its own threads and its own limit, so none can crowd out another."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -27,6 +28,20 @@ class Lane:
 
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._threads, work)
+
+
+class Refusals:
+    """Refusing costs half of what deciding does, so callers who retry at once could take it all."""
+
+    def __init__(self) -> None:
+        self._due = 0.0
+
+    async def pace(self) -> None:
+        """Returns at once up to 4,000 refusals a second, and always within half a second."""
+        now = time.monotonic()
+        self._due = min(max(self._due + 1 / 4000, now - 0.25), now + 0.5)
+        if self._due > now:
+            await asyncio.sleep(self._due - now)
 
 
 SINGLE = Lane("single", most=512, threads=1)
