@@ -6,12 +6,13 @@ from loadtests import bench_files, bench_library, bench_service
 
 PARTS = {
     "library": bench_library.against_the_pipeline,
-    "commands": bench_library.commands,
     "predict": bench_service.against_peers,
+    "commands": bench_library.commands,
     "routes": bench_service.routes,
     "sizes": bench_service.model_sizes,
     "files": bench_files.against_a_script,
     "jobs": bench_files.beside_a_job,
+    "fits": bench_library.large_fits,
     "memory": bench_files.ten_times_the_rows,
 }
 

@@ -5,8 +5,11 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+import tomli_w
+
 from ifac import folder
 from loadtests import tasks
+from loadtests.generators import mixed_table
 from loadtests.measuring import command, medians, seconds, table
 from tests.service.support import serving
 from tests.support import IFAC
@@ -36,7 +39,7 @@ def _in_process(task: tasks.Task) -> list[object]:
 
 def commands() -> None:
     data = tasks.shared() / "data" / "acs-income.csv.gz"
-    spec = "--spec", tasks.shared() / "specs" / "acs-income.toml"
+    spec = "--spec", tasks.INCOME_SPEC
     with tempfile.TemporaryDirectory() as name:
         model = Path(name, "model")
         lines = {
@@ -55,3 +58,18 @@ def commands() -> None:
         times = medians(*(partial(command, *line) for line in lines.values()), start, runs=3)
         names = [*lines, "`ifac serve`, until ready"]
         table("Commands, on income", ["Command", "Seconds"], zip(names, times, strict=True))
+
+
+def large_fits() -> None:
+    header = ["Rows", "Seconds", "Peak memory, MiB"]
+    table("`ifac fit` on 30 mixed features", header, map(_large_fit, (100_000, 1_000_000)))
+
+
+def _large_fit(rows: int) -> list[object]:
+    frame, spec = mixed_table(rows, 30)
+    with tempfile.TemporaryDirectory() as name:
+        frame.to_csv(f"{name}/data.csv", index=False)
+        Path(name, "spec.toml").write_text(tomli_w.dumps(spec))
+        line = IFAC, "fit", f"{name}/data.csv", "--spec", f"{name}/spec.toml", "--out", f"{name}/m"
+        peaks: list[float] = []
+        return [rows, seconds(lambda: peaks.append(command(*line))), *peaks]

@@ -20,6 +20,7 @@ from ifac.model import Model
 from ifac.spec import Spec, parse_spec, read_spec
 from loadtests.generators import mixed_table
 
+INCOME_SPEC = Path(__file__).parent / "specs" / "acs-income.toml"
 DEMO = Path(__file__).parent.parent / "service" / "demo"
 
 
@@ -91,7 +92,7 @@ def shared() -> Path:
 @cache
 def income() -> Task:
     frame = pd.read_csv(shared() / "data" / "acs-income.csv.gz")
-    return _split("income", read_spec(shared() / "specs" / "acs-income.toml"), frame)
+    return _split("income", read_spec(INCOME_SPEC), frame)
 
 
 @cache
