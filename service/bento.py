@@ -124,7 +124,7 @@ def _close_control_ports() -> None:
 
     private = {"endpoint": "inproc://control", "pubsub_endpoint": "inproc://events"}
     arbiter = circus.Arbiter
-    circus.Arbiter = lambda *given, **named: arbiter(*given, **named | private)
+    circus.Arbiter = lambda *given, **named: arbiter(*given, **named | private)  # type: ignore[assignment]
 
 
 def _pinned_model() -> Path:
