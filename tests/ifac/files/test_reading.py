@@ -93,7 +93,7 @@ def test_it_gives_the_decisions_of_the_frame(model, scored, name):
         (gzip.compress(CLEAN.encode())[:-40], "a.csv.gz", "a.csv.gz: "),
         (CLEAN, "a.parquet", "a.parquet: "),
         (CLEAN, "a.xlsx", "a.xlsx: "),
-        (gzip.compress(b"x"), "a.xlsx.gz", "a.xlsx.gz: "),
+        (gzip.compress(b"x", mtime=0), "a.xlsx.gz", "a.xlsx.gz: "),
         (CLEAN, "a.jsonl", "row 1 is not a JSON object"),
         (CLEAN, "a.sav", "must end in"),
     ],
