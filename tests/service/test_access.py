@@ -36,6 +36,21 @@ EXPECTED = {
     "GET /schema.json": EVERY,
     "GET /livez": None,
     "GET /readyz": None,
+    "GET /": None,
+    "GET /console/": None,
+    "GET /console/style.css": None,
+    "GET /console/script.js": None,
+    "GET /console/sign-in": None,
+    "POST /console/sign-in": None,
+    "POST /console/sign-out": None,
+    "GET /console": "review",
+    "POST /console/next": "review",
+    "POST /console/take": "review",
+    "GET /console/case": "review",
+    "POST /console/case": "review",
+    "GET /console/overview": "review",
+    "GET /console/rules": "review",
+    "POST /console/pause": "",
 }
 (PERSON,) = people(1)
 

@@ -90,7 +90,7 @@ def test_it_gives_the_decisions_of_the_frame(model, scored, name):
         (lines(HEADER, *LINES[:50], LINES[50] + ",x", *LINES[51:]), "a.csv", "row 52 has 7 fields"),
         (CLEAN + "Total,,4800.5,,,\n", "a.csv", "row 122 holds totals"),
         (lines(*LINES), "a.csv", "no column 'sex'"),
-        (gzip.compress(CLEAN.encode())[:-40], "a.csv.gz", "a.csv.gz: "),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-40], "a.csv.gz", "a.csv.gz: "),
         (CLEAN, "a.parquet", "a.parquet: "),
         (CLEAN, "a.xlsx", "a.xlsx: "),
         (gzip.compress(b"x", mtime=0), "a.xlsx.gz", "a.xlsx.gz: "),
