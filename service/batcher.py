@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from ifac.explanation import Answer
 from service.desk import Desk, Entry
+from service.http.lanes import SINGLE
 from service.store.database import PATIENCE, Unreachable
 
 #: Turns of the event loop, each of which takes microseconds when it has nothing to do.
@@ -23,7 +23,6 @@ class Batcher:
         self._desk = desk
         self._waiting: list[tuple[Entry, asyncio.Future[Answer]]] = []
         self._task: asyncio.Task[None] | None = None
-        self._thread = ThreadPoolExecutor(1, "decisions")
 
     def submit(self, entry: Entry) -> asyncio.Future[Answer]:
         loop = asyncio.get_running_loop()
@@ -73,9 +72,8 @@ class Batcher:
             # Waking a thread takes as long as deciding, so it is only for what must wait.
             with suppress(Unreachable):
                 return self._desk.decide(entries, patience=0)
-        loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout(3 * PATIENCE):
-                return await loop.run_in_executor(self._thread, self._desk.decide, entries)
+                return await SINGLE.run(lambda: self._desk.decide(entries))
         except TimeoutError:
             raise Unreachable("the database does not answer") from None

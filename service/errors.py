@@ -28,7 +28,3 @@ class Problem(Exception):
     def document(self) -> ProblemDocument:
         title = HTTPStatus(self.status).phrase
         return ProblemDocument("about:blank", title, self.status, self.detail, self.field)
-
-
-def unavailable(cause: str) -> Problem:
-    return Problem(503, f"{cause} Try again shortly.", retry_after="1")

@@ -12,7 +12,7 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from service.errors import Problem, unavailable
+from service.errors import Problem
 from service.http.access import admit, check_form_token
 from service.http.call import Call, fields_of, from_fields, from_json
 from service.http.lanes import Refusals
@@ -71,7 +71,8 @@ class Gate:
     def _refusal(self, call: Call, route: Route | None, error: Exception) -> Response:
         if isinstance(error, Unreachable):
             self._worker.readiness.doubt()
-            error = unavailable("The decision log cannot be reached or written.")
+            detail = "The decision log cannot be reached or written. Try again shortly."
+            error = Problem(503, detail, retry_after="1")
         problem = (
             error if isinstance(error, Problem) else Problem(500, "This is a fault of IFAC's.")
         )
