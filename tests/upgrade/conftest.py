@@ -1,0 +1,1 @@
+from tests.service.conftest import database_url, postgres  # noqa: F401
