@@ -30,12 +30,12 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(UV) lock --check --quiet
-	$(REQUIREMENTS) | diff - service/requirements.txt
+	$(REQUIREMENTS) | diff - service/ifac_service/bento/requirements.txt
 
 format: setup
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
-	$(REQUIREMENTS) > service/requirements.txt
+	$(REQUIREMENTS) > service/ifac_service/bento/requirements.txt
 
 bench: setup
 	UV=$(abspath $(UV)) $(BIN)/python -m loadtests.bench $(ONLY)

@@ -1,1 +1,1 @@
-service/bentofile.yaml
+service/ifac_service/bento/bentofile.yaml

@@ -1,5 +1,13 @@
 """Keep, flip or abstain from a classifier's predictions, and explain why.
 
+IFAC checks each prediction of a binary classifier twice: against rules that name subgroups which
+the classifier treats differently, and against the labels of similar people. It keeps a prediction
+that is fair and confident, flips one that is unfair and doubtful, and leaves the rest to a human.
+
+- `IFACClassifier` fits IFAC around a scikit-learn estimator. Its docstring has an example.
+- `load` opens a model folder, as `ifac fit` and `IFACClassifier.save` write it.
+- `IfacError` is raised for a mistake in a spec, a table or a model folder.
+
 The method is that of Lenders, Pugnana, Pellungrini, Calders, Pedreschi and Giannotti,
 "Interpretable and Fair Mechanisms for Abstaining Classifiers" (2024).
 """
@@ -8,11 +16,11 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from ifac.errors import IfacError
+from ifac.core.errors import IfacError
 
 if TYPE_CHECKING:
     from ifac.estimator import IFACClassifier
-    from ifac.folder import load
+    from ifac.model.model import load
 
 # ONNX Runtime reports to Microsoft from the moment it is imported, unless this is set by then.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -20,7 +28,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 __all__ = ["IFACClassifier", "IfacError", "load"]
 
 # Imported on first use, so that the command line starts without NumPy or scikit-learn.
-_HOMES = {"IFACClassifier": "ifac.estimator", "load": "ifac.folder"}
+_HOMES = {"IFACClassifier": "ifac.estimator", "load": "ifac.model.model"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,32 +15,145 @@ import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from ifac import fitting, folder
-from ifac.arrays import Array
-from ifac.base.runtime import settled
-from ifac.base.supplied import second_is_favourable
-from ifac.encoding.learning import learn_schema
-from ifac.encoding.schema import NOTHING, Schema
-from ifac.encoding.series import locate, refuse
-from ifac.errors import IfacError
-from ifac.guessing import guess
-from ifac.results import as_record
-from ifac.spec import Spec, parse_spec
-from ifac.splitting import TEST, TRAIN, split, stated_parts
-from ifac.storing import with_estimator
-from ifac.values import Label, fold
+from ifac.base_model.class_mapping import second_is_favourable
+from ifac.base_model.convert.verification import SAMPLE
+from ifac.base_model.runtime import snap_to_cutoff
+from ifac.core.arrays import Array
+from ifac.core.errors import IfacError
+from ifac.core.spec import Spec, parse_spec
+from ifac.core.values import Label, fold
+from ifac.data.encoding.learning import learn_schema
+from ifac.data.encoding.schema import NOTHING, Schema
+from ifac.data.encoding.series import locate, raise_first_error
+from ifac.data.splitting import TEST, TRAIN, split, stated_parts
+from ifac.data.type_inference import infer_type
+from ifac.model.model import Model
+from ifac.model.onnx_export import with_estimator
+from ifac.model.results import as_record
+from ifac.workflows.fit import HELD_OUT, fit
 
-Table = Mapping[str, Any] | None
-#: This many rows are kept, to check the stored form of the estimator on.
-SAMPLE = 2000
+Settings = Mapping[str, Any] | None
+#: Fills the score column of rows that the estimator has not scored.
+_PLACEHOLDER_SCORE = 0.5
 
 
 class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Keeps, flips or abstains from the predictions of any estimator with `predict_proba`.
+    """Classifier that keeps, flips or abstains from the predictions of another.
 
-    A fitted estimator is never refitted; an unfitted one is cloned, and fitted on the `train`
-    part. The other parameters are the spec's keys and tables. `features` need only hold the
-    columns whose guessed kind is wrong.
+    A prediction is unfair if a rule shows that the estimator treats the person's subgroup
+    differently, and similar people in the reference group had better labels than the rest. Under
+    the default policy, an unfair prediction is sent to review or, if its confidence is low,
+    flipped. The least confident fair predictions go to review too, as far as the coverage allows.
+
+    Parameters
+    ----------
+    estimator : estimator instance
+        A binary classifier with `predict_proba`. If it is fitted, it is never refitted, even after
+        `clone`. If not, a copy is fitted on the `train` part of the rows. It is given `X`
+        unchanged, or the columns that it was fitted on: one that must not see the sensitive
+        columns has to drop them itself.
+
+    sensitive : str or list of str
+        The sensitive columns of `X`. Each combination of their values is a group.
+
+    reference : dict
+        The reference group's value in each sensitive column, such as `{"sex": "Male"}`. The other
+        groups are compared with it.
+
+    favourable : str, int, float or bool, default=1
+        The label that is good for the person, like scikit-learn's `pos_label`. Set it if 1 is the
+        bad outcome.
+
+    features : dict, default=None
+        The spec's `[features]` tables by column, such as `{"zip": {"kind": "nominal", "grounded":
+        False}}`. The kinds of the other columns are guessed as by `ifac init`, and an ordered
+        categorical is ordinal. Guessing does not look for proxies: set `grounded` yourself.
+
+    missing : list of str, default=()
+        Values that mean missing in every column, such as `["?"]`.
+
+    cutoff : float, default=0.5
+        A prediction is favourable when the favourable label's probability is above this.
+
+    score_label : str, int, float or bool, default=None
+        The label that the estimator's class 1 stands for. It is needed only if its classes are 0
+        and 1, and the labels are not.
+
+    rules : dict, default=None
+        The spec's `[rules]` table: `min_support`, `min_confidence`, `min_cases`, `alpha`,
+        `max_conditions`, and the experts' rules to `add` or `disable`.
+
+    situation_test : dict, default=None
+        The spec's `[situation_test]` table: `k`, `threshold` and `max_rows`.
+
+    policy : dict, default=None
+        The spec's `[policy]` table, such as `{"coverage": 0.9}`. By default the `kind` is
+        "standard", and the `coverage`, the share of rows to decide without a reviewer, is 0.8.
+
+    seed : int, default=0
+        Seeds the split and the sampling of neighbours, but not the estimator.
+
+    Attributes
+    ----------
+    estimator_ : estimator instance
+        The classifier that predicts: `estimator` itself if it was fitted, or else its fitted copy.
+
+    model_ : ifac.model.model.Model
+        The fitted checks and thresholds. `model_.rules` lists the rules.
+
+    classes_ : ndarray of shape (2,)
+        The two labels, sorted.
+
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The names of the columns of `X` in `fit`.
+
+    n_features_in_ : int
+        The number of those columns.
+
+    See Also
+    --------
+    ifac.load : Opens the model folder that `save` writes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import pandas as pd
+    >>> from sklearn.compose import make_column_transformer
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.pipeline import make_pipeline
+    >>> from sklearn.preprocessing import OneHotEncoder
+    >>> from ifac import IFACClassifier
+
+    Made-up applicants, whose labels favour men:
+
+    >>> random = np.random.default_rng(0)
+    >>> X = pd.DataFrame(
+    ...     {"sex": random.choice(["F", "M"], 4000), "income": random.normal(40, 10, 4000)}
+    ... )
+    >>> merit = X["income"] + 6 * (X["sex"] == "M") + random.normal(0, 2, 4000)
+    >>> y = np.where(merit > 43, "granted", "refused")
+    >>> encoder = make_column_transformer((OneHotEncoder(), ["sex"]), remainder="passthrough")
+    >>> classifier = IFACClassifier(
+    ...     make_pipeline(encoder, LogisticRegression()),
+    ...     sensitive="sex",
+    ...     reference={"sex": "M"},
+    ...     favourable="granted",
+    ...     policy={"coverage": 0.7},
+    ... ).fit(X, y)
+
+    The estimator refuses the second applicant, though most men of her income were granted a loan:
+
+    >>> new = pd.DataFrame({"sex": ["M", "F", "F"], "income": [60, 40, 10]})
+    >>> classifier.decide(new)[["prediction", "action", "reason"]]
+      prediction   action          reason
+    0    granted     keep    fair_certain
+    1    refused  abstain  unfair_certain
+    2    refused     keep    fair_certain
+    >>> classifier.predict(new)
+    array(['granted', None, 'refused'], dtype=object)
+    >>> classifier.explain({"sex": "F", "income": 40})["explanation"]["summary"]
+    'Sent to review as possibly unfair. The model predicts refused with confidence ...'
+    >>> classifier.save("loan-model")
     """
 
     def __init__(
@@ -50,13 +163,13 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sensitive: str | Sequence[str],
         reference: Mapping[str, Label],
         favourable: Label = 1,
-        features: Table = None,
+        features: Settings = None,
         missing: Sequence[str] = (),
         cutoff: float = 0.5,
         score_label: Label | None = None,
-        rules: Table = None,
-        situation_test: Table = None,
-        policy: Table = None,
+        rules: Settings = None,
+        situation_test: Settings = None,
+        policy: Settings = None,
         seed: int = 0,
     ) -> None:
         self.estimator = estimator
@@ -73,17 +186,49 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.seed = seed
 
     def fit(self, X: pd.DataFrame, y: Any, parts: Any = None) -> Self:
-        """`y` is None where a row has no label. `parts` is what a `split_column` would hold."""
-        _refuse_other_than_frame(X)
+        """Mine the rules, index similar people, and calibrate the thresholds.
+
+        Without `parts`, the rows are split 40:15:15 into `train`, `rules` and `calibration`.
+        With a fitted estimator, give rows that it was not trained on, or mark its training rows
+        "train": thresholds that are set on a model's own training rows are wrong.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The features and the sensitive columns.
+
+        y : array-like of shape (n_samples,)
+            The labels, of which there must be two, by position. None marks a row without one.
+
+        parts : array-like of shape (n_samples,), default=None
+            Each row's part: "train", "rules", "calibration" or "test". Test rows are ignored.
+
+        Returns
+        -------
+        self : IFACClassifier
+            The fitted classifier.
+
+        Raises
+        ------
+        IfacError
+            If a parameter or a value is invalid, the rows are too few, the estimator's scores rank
+            the labels backwards, or the policy "parity" cannot meet its gaps.
+
+        Warns
+        -----
+        UserWarning
+            For each note that `ifac fit` would print, such as a coverage below the target.
+        """
+        _require_frame(X)
         if not hasattr(self.estimator, "predict_proba"):
             raise IfacError(f"{type(self.estimator).__name__} has no predict_proba")
-        labels = _beside(X, y, "y")
+        labels = _as_series(X, y, "y")
         spec = self._spec(X, labels)
-        added = {spec.target: labels.array, str(spec.model.score_column): 0.5}
+        added = {spec.target: labels.array, str(spec.model.score_column): _PLACEHOLDER_SCORE}
         frame = X.assign(**added)
         if parts is not None:
-            stated = _beside(X, parts, "parts").rename("parts")
-            spec = spec.model_copy(update={"split_column": _free("parts", frame)})
+            stated = _as_series(X, parts, "parts").rename("parts")
+            spec = spec.model_copy(update={"split_column": _unused_name("parts", frame)})
             kept = stated_parts(stated) != TEST
             frame = frame.assign(**{str(spec.split_column): stated.array})[kept]
             X, labels = X[kept], labels[kept]
@@ -98,75 +243,187 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes = np.asarray(getattr(estimator, "classes_", sorted(data.label_names)))
         second = second_is_favourable(classes.tolist(), schema, self.score_label)
         scores = _scores(estimator, second, X, schema, spec)
-        model, notes = fitting.fit(frame.assign(**{schema.names[-1]: scores}), spec)
-        if estimator is not self.estimator and fitting.HELD_OUT in notes:
-            notes.remove(fitting.HELD_OUT)
+        model, notes = fit(frame.assign(**{schema.score_column: scores}), spec)
+        if estimator is not self.estimator and HELD_OUT in notes:
+            notes.remove(HELD_OUT)
         for note in notes:
             warnings.warn(note, stacklevel=2)
         self.estimator_, self.model_, self._second = estimator, model, second
         self.classes_ = np.array(sorted(schema.labels))
         self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(object), X.shape[1]
+        # `save` checks the stored form of the estimator on these rows.
         self._sample = X.iloc[:: len(X) // SAMPLE + 1].copy()
         return self
 
     def decide(self, X: pd.DataFrame) -> pd.DataFrame:
-        """One row for each of X, with the columns of `ifac score`."""
-        scored = self._scored(X)
+        """Decide each row, and say why.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The rows to decide, with the columns that `fit` was given.
+
+        Returns
+        -------
+        decisions : DataFrame
+            One row for each input row, on the same index, with the columns of `ifac score`:
+
+            - `id`: the spec's `id_column`, or else the row's number from 0.
+            - `action`: "keep", "flip" or "abstain".
+            - `decision`: the label to act on; missing for an abstention.
+            - `reason`: why, such as "fair_certain" or "unseen_value".
+            - `prediction`, `probability`: the base model's label, and its probability of the
+              favourable one; missing for an unseen value.
+            - `rule`, `situation_score`: the id of the matching rule of highest slift, and the
+              situation test's score; missing if no rule matches.
+
+        Raises
+        ------
+        IfacError
+            If `X` is not a DataFrame, lacks a column, or holds a value that its column cannot take.
+        NotFittedError
+            If `fit` has not been called.
+        """
+        scored = self._with_scores(X)
         return self.model_.decide(scored)
 
     def explain(self, row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[str, Any]:
-        """The answer for one row, as `POST /predict` gives it."""
+        """Decide one row, and give the evidence, as `POST /predict` does.
+
+        Parameters
+        ----------
+        row : mapping, Series or DataFrame of one row
+            The person's values, by column. None or NaN stands for a missing value.
+
+        Returns
+        -------
+        answer : dict
+            `action`, `decision` and `reason`; the `base` model's prediction; an `explanation` with
+            a plain `summary`, the matching `rules` and the `situation_test`; the row's `id`; and
+            the version of the `model`.
+
+        Raises
+        ------
+        IfacError
+            If there is not exactly one row, a column is absent, or a value is invalid.
+        NotFittedError
+            If `fit` has not been called.
+        """
         if not isinstance(row, pd.DataFrame):
             cells = {name: np.nan if v is None else v for name, v in as_record(row).items()}
-            row = self._typed(pd.DataFrame([cells]))
-        scored = self._scored(row)
+            row = self._with_fitted_dtypes(pd.DataFrame([cells]))
+        scored = self._with_scores(row)
         return self.model_.explain(scored)
 
     def predict(self, X: pd.DataFrame) -> Array:
-        """Each row's decision, in an array of objects: None where IFAC abstains."""
+        """Give each row's decision, or None where IFAC abstains.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The rows to decide, with the columns that `fit` was given.
+
+        Returns
+        -------
+        decisions : ndarray of shape (n_samples,) and dtype object
+            A label, or None for a row that a reviewer should decide.
+
+        Raises
+        ------
+        IfacError
+            If `X` is not a DataFrame, lacks a column, or holds a value that its column cannot take.
+        NotFittedError
+            If `fit` has not been called.
+        """
         decisions = self.decide(X)["decision"].astype(object)
         return decisions.where(decisions.notna(), None).to_numpy(copy=True)
 
     def score(self, X: pd.DataFrame, y: Any) -> float:
-        """The accuracy on the rows that have both a decision and a label."""
-        decisions, labels = pd.Series(self.predict(X)), _beside(X, y, "y").to_numpy(object)
+        """Measure the accuracy on the rows that have both a decision and a label.
+
+        Abstentions do not count as errors, so compare scores only at the same coverage.
+
+        Parameters
+        ----------
+        X : DataFrame
+            The rows to decide, with the columns that `fit` was given.
+
+        y : array-like of shape (n_samples,)
+            The true labels, by position. None marks a row without one.
+
+        Returns
+        -------
+        accuracy : float
+            From 0 to 1, or NaN if no row has both.
+
+        Raises
+        ------
+        IfacError
+            If `predict` refuses `X`, or `y` does not have one value for each row.
+        NotFittedError
+            If `fit` has not been called.
+        """
+        decisions, labels = pd.Series(self.predict(X)), _as_series(X, y, "y").to_numpy(object)
         both = decisions.notna() & pd.notna(labels)
         return float((decisions[both] == labels[both]).mean())
 
     def save(self, path: str | Path, *, external: bool = False) -> None:
-        """Writes a model folder: with the estimator, or if `external`, expecting its scores."""
-        scored = self._scored(getattr(self, "_sample", pd.DataFrame()))
+        """Write a model folder, for `ifac.load`, `ifac score` and `ifac serve`.
+
+        The estimator is stored as ONNX, whose probabilities differ in about the seventh digit. The
+        thresholds are lowered by that much, so the folder's version is not that of `model_`. The
+        folder holds training records: keep it as private as the data.
+
+        Parameters
+        ----------
+        path : str or Path
+            The folder to write. One that exists must be empty, or a model folder to replace.
+
+        external : bool, default=False
+            Whether to leave the estimator out, for one that cannot be stored. The saved model then
+            expects each row's probability of the favourable label in a column `score`.
+
+        Raises
+        ------
+        IfacError
+            If the estimator cannot be stored as ONNX, or `path` holds other files.
+        NotFittedError
+            If `fit` has not been called.
+        """
+        check_is_fitted(self)
+        scored = self._with_scores(self._sample)
         if external:
-            return self.model_.save(path)
-        return with_estimator(self.model_, self.estimator_, scored, self.score_label).save(path)
+            self.model_.save(path)
+        else:
+            with_estimator(self.model_, self.estimator_, scored, self.score_label).save(path)
 
     def __sklearn_clone__(self) -> Self:
         # A plain clone would forget a production model, and quietly train another in its place.
-        twin: Self = super().__sklearn_clone__()
+        cloned: Self = super().__sklearn_clone__()
         if _is_fitted(self.estimator):
-            twin.estimator = copy.deepcopy(self.estimator)
-        return twin
+            cloned.estimator = copy.deepcopy(self.estimator)
+        return cloned
 
     def __getstate__(self) -> dict[str, Any]:
-        packed = {"model_": folder.pack(self.model_)} if "model_" in vars(self) else {}
+        packed = {"model_": self.model_.to_files()} if "model_" in vars(self) else {}
         return vars(self) | packed
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if "model_" in state:
-            self.model_ = folder.unpack(state["model_"])
+            self.model_ = Model.from_files(state["model_"])
 
     def _spec(self, X: pd.DataFrame, labels: pd.Series) -> Spec:
         sensitive = [self.sensitive] if isinstance(self.sensitive, str) else list(self.sensitive)
-        target = labels.name if isinstance(labels.name, str) else _free("label", X)
+        target = labels.name if isinstance(labels.name, str) else _unused_name("label", X)
         stated = dict(self.features or {})
         known = locate(list(X.columns), [*sensitive, *stated], [target]).values()
         others = (X.iloc[:, at] for at in range(X.shape[1]) if at not in known)
-        guessed = {str(series.name): guess(series, self.missing).feature for series in others}
+        guessed = {str(series.name): infer_type(series, self.missing).feature for series in others}
         favourable = np.asarray(self.favourable).tolist()
         if pd.api.types.infer_dtype(labels.dropna()) == "boolean" and favourable in (0, 1):
             favourable = bool(favourable)
-        score = _free("score", X.head(0).assign(**{target: None}))
+        score = _unused_name("score", X.head(0).assign(**{target: None}))
         tables = {key: getattr(self, key) or {} for key in ("rules", "situation_test", "policy")}
         return parse_spec(
             {
@@ -182,35 +439,40 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             | tables
         )
 
-    def _scored(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _with_scores(self, X: pd.DataFrame) -> pd.DataFrame:
+        """`X` with the estimator's scores, in the column where `model_` expects them."""
         check_is_fitted(self)
-        _refuse_other_than_frame(X)
+        _require_frame(X)
         schema = self.model_.schema
         scores = _scores(self.estimator_, self._second, X, schema, self.model_.spec)
-        return X.assign(**{schema.names[-1]: scores})
+        return X.assign(**{schema.score_column: scores})
 
-    def _typed(self, row: pd.DataFrame) -> pd.DataFrame:
-        """One row cannot show that a column is categorical, or that it holds text."""
+    def _with_fitted_dtypes(self, row: pd.DataFrame) -> pd.DataFrame:
+        """Restores the text and categorical dtypes of `fit`, which one row cannot show."""
         check_is_fitted(self)
         kinds = self._sample.dtypes.items()
         return row.astype({name: kind for name, kind in kinds if name in row and kind.kind == "O"})
 
 
 def _scores(estimator: Any, second: bool, X: pd.DataFrame, schema: Schema, spec: Spec) -> Array:
-    """The probability of the favourable label. Rows with unseen values never reach the model."""
-    rows, errors = schema.encode_frame(X.assign(**{schema.names[-1]: 0.5}))
-    refuse(errors, X.index)
+    """The probability of the favourable label. Rows with unseen values never reach the model.
+
+    `second` says whether the estimator's second class is the favourable label.
+    """
+    rows, errors = schema.encode_frame(X.assign(**{schema.score_column: _PLACEHOLDER_SCORE}))
+    raise_first_error(errors, X.index)
     known = schema.unseen_in(rows, schema.group_of(rows)) == NOTHING
     # A model that was fitted without the sensitive columns would refuse them.
     names = list(getattr(estimator, "feature_names_in_", X.columns))
     if names != list(X.columns) and set(names) <= set(X.columns):
         X = X[names]
-    scores = np.full(len(X), 0.5)
+    scores = np.full(len(X), _PLACEHOLDER_SCORE)
     if known.any():
         both = np.asarray(estimator.predict_proba(X if known.all() else X[known]), float)
-        if both.shape != (known.sum(), 2) or not (abs(both - 0.5) <= 0.5 + 1e-6).all():
+        in_range = (both >= -1e-6) & (both <= 1 + 1e-6)
+        if both.shape != (known.sum(), 2) or not in_range.all():
             raise IfacError("predict_proba must give two probabilities, from 0 to 1, for each row")
-        scores[known] = settled(both[:, int(second)], spec.model.cutoff)
+        scores[known] = snap_to_cutoff(both[:, 1 if second else 0], spec.model.cutoff)
     return scores
 
 
@@ -219,19 +481,20 @@ def _is_fitted(estimator: Any) -> bool:
     return hasattr(estimator, "classes_") or not hasattr(estimator, "fit") or any(learned)
 
 
-def _beside(X: pd.DataFrame, values: Any, name: str) -> pd.Series:
+def _as_series(X: pd.DataFrame, values: Any, name: str) -> pd.Series:
     """Values by position, as scikit-learn takes them, on X's index."""
     if np.shape(values) != (len(X),):
         raise IfacError(f"{name} needs one value for each of {len(X)} rows, not {np.shape(values)}")
     return pd.Series(values).set_axis(X.index)
 
 
-def _free(name: str, frame: pd.DataFrame) -> str:
+def _unused_name(name: str, frame: pd.DataFrame) -> str:
+    """`name`, with underscores added until no column of the frame has it."""
     while name in {fold(str(each)) for each in frame.columns}:
         name += "_"
     return name
 
 
-def _refuse_other_than_frame(X: object) -> None:
+def _require_frame(X: object) -> None:
     if not isinstance(X, pd.DataFrame):
         raise IfacError(f"X must be a DataFrame with the sensitive columns, not {type(X).__name__}")

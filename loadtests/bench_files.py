@@ -13,11 +13,11 @@ from pathlib import Path
 
 import joblib
 
+from harness.machine import IFAC
+from harness.servers import Server
 from loadtests import peers, tasks
 from loadtests.load import Target, steady
 from loadtests.measuring import command, medians, peak_memory, seconds, table
-from tests.service.support import Server
-from tests.support import IFAC
 
 ROWS = 1_000_000
 SCRIPT = """

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import tomli_w
 
-from ifac import folder
+from harness.machine import IFAC
+from harness.servers import serving
+from ifac.model.model import Model
 from loadtests import tasks
 from loadtests.generators import mixed_table
 from loadtests.measuring import command, medians, seconds, table
-from tests.service.support import serving
-from tests.support import IFAC
 
 
 def against_the_pipeline() -> None:
@@ -25,10 +25,10 @@ def against_the_pipeline() -> None:
 
 
 def _in_process(task: tasks.Task) -> list[object]:
-    files, pipeline, rows = folder.pack(task.model), task.pipeline, task.test[task.columns]
+    files, pipeline, rows = task.model.to_files(), task.pipeline, task.test[task.columns]
     fits = medians(task.fit, task.fit_pipeline, runs=3)
     # A model that has just been loaded remembers nothing from earlier calls.
-    fresh = [folder.unpack(files) for _ in range(7)]
+    fresh = [Model.from_files(files) for _ in range(7)]
     ours, bare = medians(
         lambda: fresh.pop().decide(rows), lambda: pipeline.predict_proba(rows), runs=7
     )

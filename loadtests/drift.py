@@ -6,7 +6,6 @@ Each fit has its own split, and only its held-out people are replayed, each at m
 The rates are read many times in a run, and a real Prometheus evaluates the rules on each reading.
 """
 
-import os
 import sys
 import tempfile
 import time
@@ -20,18 +19,18 @@ from unittest.mock import patch
 
 import numpy as np
 
-from ifac import folder
-from ifac.files.reading import read_table
-from ifac.fitting import fit
-from ifac.model import Model
-from ifac.spec import read_spec
-from service.desk import Desk, Request
-from service.monitoring.exposition import exposition
-from service.store.database import HOUR
-from service.store.outcomes import Outcome, record_outcomes
-from service.store.store import Store
-from tests.monitoring.support import RULES, prometheus, promtool
-from tests.support import shared_dir
+from harness.machine import shared_dir
+from harness.prometheus import RULES, prometheus, promtool
+from ifac.core.spec import read_spec
+from ifac.data.reading import read_table
+from ifac.model.model import Model
+from ifac.workflows.fit import fit
+from ifac_service.decisions.service import DecisionService
+from ifac_service.domain.clock import HOUR
+from ifac_service.domain.records import Outcome, PredictRequest
+from ifac_service.monitoring.exposition import exposition
+from ifac_service.store.outcomes import record_outcomes
+from ifac_service.store.store import Store
 
 HELD_OUT = 6600
 #: The decisions in each of a fit's windows without drift.
@@ -68,15 +67,18 @@ def replay(model: Model, before: Sequence[Person], people: Sequence[Person]) -> 
     with (
         tempfile.TemporaryDirectory() as work,
         closing(Store(f"sqlite:///{work}/ifac.db")) as store,
-        patch.dict(os.environ, PROMETHEUS_MULTIPROC_DIR=work),
     ):
         store.migrate()
-        desk = Desk(store, store.serve(store.register(folder.pack(model))))
+        service = DecisionService(store, store.serve(store.register(model.to_files())))
 
         def log(hour: int, some: Sequence[Person]) -> None:
-            requests = [Request({name: p[name] for name in model.schema.names}) for p in some]
+            requests = [
+                PredictRequest({name: p[name] for name in model.schema.names}) for p in some
+            ]
             with patch("time.time_ns", lambda: start + hour * HOUR):
-                answers = desk.decide([desk.admit(request, "replay") for request in requests])
+                answers = service.decide(
+                    [service.validate(request, "replay") for request in requests]
+                )
                 pairs = zip(answers, some, strict=True)
                 labels = [Outcome(answer.id, p[model.spec.target]) for answer, p in pairs]
                 record_outcomes(store, labels, None)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ifac.arrays import Array
+from ifac.core.arrays import Array
 
 KINDS = ("numeric", "nominal", "ordinal")
 GRADES = ["lowest", "low", "middle", "high", "highest"]

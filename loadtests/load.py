@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import uvloop
 
-from tests.service.support import Server
+from harness.servers import Server
 
 
 @dataclass(frozen=True)

@@ -16,13 +16,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ifac.evaluation.protocol import Evaluation, evaluate
-from ifac.files.reading import read_table
-from ifac.fitting import calibrate, split, study
+from ifac.core.rates import GroupRates
+from ifac.core.spec import PolicySpec, parse_spec, read_spec
+from ifac.data.reading import read_table
 from ifac.policy.parity import UnmetGaps
-from ifac.rates import GroupRates
-from ifac.report.plots import rates_by_group
-from ifac.spec import PolicySpec, parse_spec, read_spec
+from ifac.workflows.evaluation.protocol import Evaluation, evaluate
+from ifac.workflows.fit import calibrate, split, study
+from ifac.workflows.report.plots import rates_by_group
 
 ROOT = Path(__file__).parent.parent
 INCOME, RECIDIVISM, ADULT = "acs-income", "wisconsin-recidivism", "adult"

@@ -25,16 +25,17 @@ import httpx
 import msgspec
 import numpy as np
 
-from ifac import folder
-from ifac.files.reading import read_table
-from ifac.fitting import fit
-from ifac.spec import read_spec
-from service.demo.history import HERE
-from service.store import log
-from service.store.database import HOUR
-from service.store.reviews import add_verdict
-from service.store.store import Store
-from tests.service.support import Postgres, Server, serving
+from harness.postgres import Postgres
+from harness.servers import Server, serving
+from ifac.core.spec import read_spec
+from ifac.data.reading import read_table
+from ifac.model.model_folder import read
+from ifac.workflows.fit import fit
+from ifac_service.demo.history import HERE
+from ifac_service.domain.clock import HOUR
+from ifac_service.store.decision_log import LogBatch, RequestColumns, append
+from ifac_service.store.reviews import add_verdict
+from ifac_service.store.store import Store
 
 HOURLY, OPEN, VERDICTS = 1000, 200, 5
 LIMIT, WARM_UP, REPEATS = 2, 3, 31
@@ -45,21 +46,21 @@ def fill(url: str, model_folder: Path, people: Any, hours: int) -> None:
     """Logs decisions by the service's own code, with the clock set back. Hour 0 is the latest."""
     with closing(Store(url)) as store:
         store.migrate()
-        model = store.serve(store.register(folder.read(model_folder)))
+        model = store.serve(store.register(read(model_folder)))
         rows, _ = model.schema.encode_frame(people)
-        made = model.decide_rows(rows)
+        decisions = model.decide_rows(rows)
         cells = [msgspec.json.encode(row).decode() for row in people.to_numpy().tolist()]
-        pools = np.flatnonzero(made.decision < 0), np.flatnonzero(made.decision >= 0)
+        pools = np.flatnonzero(decisions.decision < 0), np.flatnonzero(decisions.decision >= 0)
         start = time.time_ns() - HOUR // 60
         for hour in reversed(range(hours)):
             random = np.random.default_rng(hour)
             chosen = np.concatenate(list(map(random.choice, pools, (OPEN, HOURLY - OPEN))))
             ids = [f"{hour}-{at}" for at in range(HOURLY)]
-            requests = {"id": ids, "caller": ["bank"] * HOURLY}
-            requests["features"] = [cells[at] for at in chosen]
-            part, items = made.take(chosen), rows.items[chosen]
+            requests = RequestColumns(ids, ["bank"] * HOURLY, [cells[at] for at in chosen])
+            part, items = decisions.take(chosen), rows.items[chosen]
+            batch = LogBatch(model, "online", requests, part, items, np.arange(OPEN))
             with patch("time.time_ns", return_value=start - hour * HOUR), store.write() as writer:
-                log.append(store, writer, model, "online", part, items, requests, np.arange(OPEN))
+                append(store, writer, batch)
             for id in ids[-VERDICTS:]:
                 add_verdict(store, id, model.schema.labels[1], "auditor", "Checked.", None)
         if not store.sqlite:

@@ -15,13 +15,13 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from xgboost import XGBClassifier
 
-from ifac import fitting
-from ifac.model import Model
-from ifac.spec import Spec, parse_spec, read_spec
+from ifac.core.spec import Spec, parse_spec, read_spec
+from ifac.model.model import Model
+from ifac.workflows.fit import fit
 from loadtests.generators import mixed_table
 
 INCOME_SPEC = Path(__file__).parent / "specs" / "acs-income.toml"
-DEMO = Path(__file__).parent.parent / "service" / "demo"
+DEMO = Path(__file__).parent.parent / "service" / "ifac_service" / "demo"
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Task:
         return self.fit_pipeline()
 
     def fit(self) -> Model:
-        return fitting.fit(self.train, self.spec)[0]
+        return fit(self.train, self.spec)[0]
 
     def fit_pipeline(self) -> Pipeline:
         """One-hot coding and XGBoost, on as many rows as IFAC gives its own base model."""

@@ -13,8 +13,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tests.service.support import free_port, make_keys, people, running
-from tests.support import ROOT, fitted
+from harness.applicants import fitted, people
+from harness.machine import ROOT
+from harness.servers import free_port, make_keys, running
 
 IMAGE = "localhost/ifac-check"
 #: Lists what has been written since the image was built, outside the two writable folders.

@@ -15,8 +15,9 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from tests.service.support import free_port, running
-from tests.support import ROOT, fitted
+from harness.applicants import fitted
+from harness.machine import ROOT
+from harness.servers import free_port, running
 
 
 def uv(*arguments: object, cwd: Path) -> None:
@@ -40,7 +41,7 @@ def check(python: str, source: str, model: Path) -> str:
             assert server.stop() == 0
         env = os.environ | {"BENTOML_HOME": str(folder / "bentoml")}
         subprocess.run([ifac, "build", model], cwd=folder, env=env, check=True, capture_output=True)
-        assert list(folder.glob("bentoml/bentos/*/*/src/service/console/templates/*.html"))
+        assert list(folder.glob("bentoml/bentos/*/*/src/ifac_service/console/templates/*.html"))
     return f"{answer['model']} answered {answer['action']}"
 
 

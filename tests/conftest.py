@@ -1,9 +1,12 @@
 import os
+from contextlib import closing
 
 import pytest
 from hypothesis import settings
 
-from tests.support import fitted, shared_dir
+from harness.applicants import fitted
+from harness.machine import shared_dir
+from harness.postgres import Postgres
 
 os.environ["BENTOML_DO_NOT_TRACK"] = "True"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -25,3 +28,16 @@ def model_folder(model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("models") / "loan"
     model.save(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(Postgres()) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/ifac.db"
+    return request.getfixturevalue("postgres").database()

@@ -25,19 +25,19 @@ def fit(
     overrides: Overrides = None,
 ) -> None:
     """Fit a model on labelled rows, and print what was learned."""
-    from ifac.files.reading import read_table
-    from ifac.folder import refuse_to_replace
-    from ifac.spec import read_spec
+    from ifac.core.spec import read_spec
+    from ifac.data.reading import read_table
+    from ifac.model.model_folder import refuse_to_replace
 
     spec = read_spec(spec_file, overrides or ())
     refuse_to_replace(out)
     with steps() as progress:
         progress(f"Reading {data}")
         frame = read_table(data, spec.fit_columns)
-        from ifac import fitting
-        from ifac.cli.summary import print_fit
+        from ifac.cli.fit_summary import print_fit
+        from ifac.workflows.fit import fit as fit_model
 
-        model, notes = fitting.fit(frame, spec, progress)
+        model, notes = fit_model(frame, spec, progress)
         model.save(out)
     print_fit(model)
     for each in notes:
@@ -49,7 +49,7 @@ def rules(model: ModelFolder, as_json: AsJson = False) -> None:
     """List a model's rules, by highest slift."""
     import msgspec
 
-    from ifac.folder import load
+    from ifac.model.model import load
     from ifac.rules.rule import phrase
 
     found = load(model).rules

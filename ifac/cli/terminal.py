@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from ifac.errors import IfacError
+from ifac.core.errors import IfacError
 
 Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, JSON Lines or xlsx file.")]
 ModelFolder = Annotated[Path, typer.Argument(help="A folder that `ifac fit` wrote.")]
@@ -32,6 +32,7 @@ def run(app: typer.Typer) -> None:
 
 
 def note(message: str) -> None:
+    """Prints a message on standard error, so that standard output holds only results."""
     print(message, file=sys.stderr, flush=True)
 
 
@@ -64,4 +65,5 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], *, left: i
 
 
 def figure(value: float | None) -> str:
+    """A number to three decimals, or a dash if it is undefined."""
     return "–" if value is None else f"{value:.3f}"

@@ -8,15 +8,15 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.linear_model import LogisticRegression
 
-from ifac.arrays import Array
-from ifac.checks import Checked
-from ifac.encoding.schema import UNDISCLOSED
-from ifac.errors import IfacError
-from ifac.policy.parity_candidates import Candidates, candidates
+from ifac.core.arrays import Array
+from ifac.core.errors import IfacError
+from ifac.core.rates import LEAST_ROWS, UNDISCLOSED, UNSEEN
+from ifac.core.spec import PolicySpec
+from ifac.policy.calibration import CalibrationData, standard_thresholds
+from ifac.policy.checked import Checked
+from ifac.policy.parity_candidates import GOOD, Candidates, candidates
 from ifac.policy.parity_search import Gaps, Options, choose, nearest_gaps
 from ifac.policy.thresholds import Policy, Thresholds
-from ifac.rates import LEAST_ROWS
-from ifac.spec import PolicySpec
 
 
 class UnmetGaps(IfacError):
@@ -37,20 +37,15 @@ class UnmetGaps(IfacError):
         )
 
 
-def parity(
-    rows: Checked,
-    labels: Array,
-    groups: list[str],
-    standard: Thresholds,
-    settings: PolicySpec,
-    notes: list[str],
-) -> Policy:
-    """`standard` is for the groups that cannot have thresholds of their own."""
+def parity(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Policy:
+    """Thresholds for each group. One that cannot have its own gets those of `standard`."""
+    rows, labels, groups = data.checked, data.labels, data.groups
+    standard = standard_thresholds(data, settings.model_copy(update={"kind": "standard"}))
     known = rows.prediction >= 0
     sizes = np.bincount(rows.group, minlength=len(groups))
-    # The last two groups are `undisclosed` and `unseen`.
-    large = np.bincount(rows.group[known], minlength=len(groups))[:-2] >= LEAST_ROWS
-    tuned: list[int] = np.flatnonzero(large).tolist()
+    predicted = np.bincount(rows.group[known], minlength=len(groups))
+    intersectional = [at for at, name in enumerate(groups) if name not in (UNDISCLOSED, UNSEEN)]
+    tuned = [at for at in intersectional if predicted[at] >= LEAST_ROWS]
     own = known & np.isin(rows.group, tuned)
     thresholds = [standard] * len(groups)
     others = int((Policy(tuple(thresholds)).apply(rows.take(~own)).decision >= 0).sum())
@@ -62,7 +57,9 @@ def parity(
             f"{settings.coverage}: unseen values, and rows under the standard thresholds, "
             "overspend the budget for abstentions."
         )
-    shared = [groups[at] for at in np.flatnonzero(~large)] + ([UNDISCLOSED] if sizes[-2] else [])
+    shared = [groups[at] for at in intersectional if predicted[at] < LEAST_ROWS]
+    if sizes[groups.index(UNDISCLOSED)] > 0:
+        shared.append(UNDISCLOSED)
     if shared:
         notes.append(
             f"Undisclosed rows and groups of under {LEAST_ROWS} rows get the standard thresholds, "
@@ -74,22 +71,25 @@ def parity(
             f"{'; '.join(unlabelled)}."
         )
     if own.any():
-        rooms = {at: _room(sizes[at], (own & (rows.group == at)).sum(), settings) for at in tuned}
-        chosen = _tune(rows.take(own), labels[own], rooms, decided, settings)
+        abstentions = {
+            at: _abstentions_left(sizes[at], (own & (rows.group == at)).sum(), settings)
+            for at in tuned
+        }
+        chosen = _tune(rows.take(own), labels[own], abstentions, decided, settings)
         for at, each in zip(tuned, chosen, strict=True):
             thresholds[at] = each
     return Policy(tuple(thresholds))
 
 
 def _tune(
-    rows: Checked, labels: Array, rooms: dict[int, int], decided: int, settings: PolicySpec
+    rows: Checked, labels: Array, abstentions: dict[int, int], decided: int, settings: PolicySpec
 ) -> list[Thresholds]:
     weights = _weights(rows, labels)
-    recall = weights[rows.prediction == 1, 2].sum() / weights[:, 2].sum()
+    recall = weights[rows.prediction == 1, GOOD].sum() / weights[:, GOOD].sum()
     found, options = [], []
-    for place, (at, room) in enumerate(rooms.items()):
+    for place, (at, allowed) in enumerate(abstentions.items()):
         members = rows.group == at
-        each = candidates(rows.take(members), weights[members], settings.flip_cap, room)
+        each = candidates(rows.take(members), weights[members], settings.flip_cap, allowed)
         fnr = np.where(_has_fnr(rows, labels, at), each.fnr, np.nan)
         totals = np.column_stack([each.errors, each.decided, each.recall_surplus(recall)])
         found.append(each)
@@ -100,9 +100,10 @@ def _tune(
     return list(map(Candidates.join(found).chosen, choice))
 
 
-def _room(size: int, known: int, settings: PolicySpec) -> int:
+def _abstentions_left(size: int, known: int, settings: PolicySpec) -> int:
     """The abstentions that a group has left after its unseen values."""
     limit = settings.max_group_abstention
+    # By default a group may abstain 1.75 times as often as all rows together.
     share = 1.75 * (1 - settings.coverage) if limit is None else limit
     return max(0, math.floor(share * size + 1e-9) - int(size - known))
 
@@ -114,7 +115,7 @@ def _has_fnr(rows: Checked, labels: Array, group: int) -> bool:
 
 
 def _weights(rows: Checked, labels: Array) -> Array:
-    """What each row counts as a row, as a bad outcome and as a good one.
+    """For each row, what it adds to the counts of rows, of bad outcomes and of good outcomes.
 
     A small group has few good outcomes, and thresholds chosen on its labels would fit their noise.
     So each label is replaced by its probability.
@@ -131,7 +132,8 @@ def _evidence(rows: Checked) -> sparse.csr_array:
     """The score and the unfair flag, with an intercept and a slope for each group."""
     group = sparse.csr_array((np.ones(len(rows)), (np.arange(len(rows)), rows.group)))
     # Forests give scores of exactly 0 and 1. A score is centred on the cutoff, as confidence is.
-    score = logit(rows.confidence.clip(max=0.995)) * (2 * rows.prediction - 1)
+    log_odds = logit(rows.confidence.clip(max=0.995))
+    score = np.where(rows.prediction == 1, log_odds, -log_odds)
     # Scaling a column down makes the penalty hold its coefficient closer to 0.
     slopes = group * (0.3 * score[:, None])
     return sparse.hstack([group, slopes, np.column_stack([score, rows.unfair])], format="csr")

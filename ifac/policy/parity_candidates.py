@@ -4,16 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ifac.arrays import Array, Arrays
-from ifac.checks import Checked
+from ifac.core.arrays import Array, Arrays
+from ifac.policy.checked import Checked
 from ifac.policy.thresholds import Thresholds
 
 #: How many steps are tried for τ_u, and for each τ_f. Finer steps gain under 0.001 in accuracy.
 FLIP_STEPS, KEEP_STEPS = 10, 30
+#: The decisions, along the second axis of `Candidates.counts`.
+REFUSED, APPROVED = range(2)
+#: Along its last axis, and that of a row's weights: all rows, bad outcomes and good outcomes.
+ROWS, BAD, GOOD = range(3)
 
 
 @dataclass(frozen=True)
 class Candidates(Arrays):
+    """Sets of thresholds that a group could be given, with what each would do to its rows."""
+
     #: τ_u, then τ_f for an unfavourable and for a favourable prediction.
     thresholds: Array
     #: By decision (unfavourable, favourable): the rows, then the bad and good outcomes among them.
@@ -21,25 +27,33 @@ class Candidates(Arrays):
 
     @property
     def decided(self) -> Array:
-        return np.asarray(self.counts[:, :, 0].sum(axis=1))
+        """How many rows each candidate decides without a reviewer."""
+        return np.asarray(self.counts[:, :, ROWS].sum(axis=1))
 
     @property
     def errors(self) -> Array:
-        return np.asarray(self.counts[:, 0, 2] + self.counts[:, 1, 1])
+        """The false negatives and false positives that each candidate is expected to make."""
+        return np.asarray(self.counts[:, REFUSED, GOOD] + self.counts[:, APPROVED, BAD])
 
     @property
     def pdr(self) -> Array:
-        return np.asarray(self.counts[:, 1, 0] / self.decided)
+        """Each candidate's positive decision rate, among the rows that it decides."""
+        return np.asarray(self.counts[:, APPROVED, ROWS] / self.decided)
 
     @property
     def fnr(self) -> Array:
-        return np.asarray(self.counts[:, 0, 2] / self.counts[:, :, 2].sum(axis=1).clip(1e-9))
+        """Each candidate's expected false negative rate, among the rows that it decides."""
+        good = self.counts[:, :, GOOD].sum(axis=1)
+        return np.asarray(self.counts[:, REFUSED, GOOD] / good.clip(1e-9))
 
     def recall_surplus(self, recall: float) -> Array:
         """The true positives beyond those that this recall needs. Unlike recall, it adds up."""
-        return np.asarray((1 - recall) * self.counts[:, 1, 2] - recall * self.counts[:, 0, 2])
+        true_positives = self.counts[:, APPROVED, GOOD]
+        false_negatives = self.counts[:, REFUSED, GOOD]
+        return np.asarray((1 - recall) * true_positives - recall * false_negatives)
 
     def chosen(self, at: int) -> Thresholds:
+        """The candidate at a position, as the thresholds that a policy stores."""
         flip, *keep = self.thresholds[at].tolist()
         unfavourable, favourable = (None if each == np.inf else each for each in keep)
         return Thresholds(flip, (unfavourable, favourable), keeps_unfair=True)
@@ -59,11 +73,11 @@ def _with_flip(rows: Checked, weights: Array, flip: float, abstentions: int) -> 
     flipped = rows.unfair & (rows.confidence < flip)
     keeps, decided = [], []
     for label in (0, 1):
-        open_ = (rows.prediction == label) & ~flipped
-        confidence = rows.confidence[open_]
+        unflipped = (rows.prediction == label) & ~flipped
+        confidence = rows.confidence[unflipped]
         keep = _cuts(confidence, min(abstentions, len(confidence)), KEEP_STEPS)
         # What is kept from each row up, and nothing past the last.
-        above = np.vstack([weights[open_][::-1].cumsum(axis=0)[::-1], np.zeros(3)])
+        above = np.vstack([weights[unflipped][::-1].cumsum(axis=0)[::-1], np.zeros(3)])
         gained = weights[flipped & (rows.prediction == 1 - label)].sum(axis=0)
         keeps.append(keep)
         decided.append(above[confidence.searchsorted(keep)] + gained)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ifac.arrays import Array, Arrays
+from ifac.core.arrays import Array, Arrays
 
 #: How many positions are tried for the window of each rate.
 POSITIONS = 24, 12
@@ -28,9 +28,14 @@ _PRICES = np.array(
 #: A window is searched only if it might save this share of the errors.
 _WORTHWHILE = 0.002
 _SLACK = 1e-7
+#: The columns of `Options.rates`, and those of `Options.totals`.
+_PDR, _FNR = range(2)
+_ERRORS, _DECIDED, _SURPLUS = range(3)
 
 
 class Gaps(NamedTuple):
+    """The most by which groups may differ in positive decision rate and in false negative rate."""
+
     pdr: float
     fnr: float
 
@@ -50,7 +55,7 @@ class Options(Arrays):
 def choose(options: Options, gaps: Gaps, decided: int) -> Array | None:
     """The position of each group's candidate, with at least `decided` rows decided in all."""
     found = _choices(options, gaps, decided)
-    return min(found, key=lambda choice: options.totals[choice, 0].sum(), default=None)
+    return min(found, key=lambda choice: options.totals[choice, _ERRORS].sum(), default=None)
 
 
 def nearest_gaps(options: Options, gaps: Gaps, decided: int) -> Gaps:
@@ -72,28 +77,32 @@ def nearest_gaps(options: Options, gaps: Gaps, decided: int) -> Gaps:
 
 def _choices(options: Options, gaps: Gaps, decided: int) -> Iterator[Array]:
     """Choices that meet every limit. Windows that cannot beat an earlier one are passed over."""
+    # The least decided rows, and the least surplus of true positives, that a choice must have.
     needs = np.array([decided, 0]) - _SLACK
     untouched = _starts(options.group)
     spread = np.fmax.reduce(options.rates[untouched]) - np.fmin.reduce(options.rates[untouched])
     if not (spread > gaps).any():
         yield untouched
-    to_beat = options.totals[untouched, 1].sum()
+    # No choice makes more errors than there are rows.
+    to_beat = options.totals[untouched, _DECIDED].sum()
     # The prices that gave the tightest bounds lately; nearby windows are much alike.
-    telling: deque[int] = deque([0], maxlen=4)
+    recent_prices: deque[int] = deque([0], maxlen=4)
 
-    def hopeful(inside: Array) -> bool:
-        bounds = _priced(options.take(inside), _PRICES[list(telling)], needs)[1]
+    def might_improve(inside: Array) -> bool:
+        bounds = _priced(options.take(inside), _PRICES[list(recent_prices)], needs)[1]
         return bool(bounds.max() < to_beat)
 
-    for by_pdr in filter(hopeful, _windows(options, np.arange(len(options)), 0, gaps, needs)):
-        for inside in filter(hopeful, _windows(options, by_pdr, 1, gaps, needs)):
+    for by_pdr in filter(
+        might_improve, _windows(options, np.arange(len(options)), _PDR, gaps, needs)
+    ):
+        for inside in filter(might_improve, _windows(options, by_pdr, _FNR, gaps, needs)):
             window = options.take(inside)
             choices, bounds = _priced(window, _PRICES, needs)
-            if (tightest := int(bounds.argmax())) not in telling:
-                telling.append(tightest)
+            if (tightest := int(bounds.argmax())) not in recent_prices:
+                recent_prices.append(tightest)
             if (best := _fewest_errors(window.totals[choices].sum(axis=1), needs)) is not None:
                 choice = inside[_improved(window, choices[best], needs)]
-                to_beat = min(to_beat, options.totals[choice, 0].sum() * (1 - _WORTHWHILE))
+                to_beat = min(to_beat, options.totals[choice, _ERRORS].sum() * (1 - _WORTHWHILE))
                 yield choice
 
 
@@ -112,7 +121,7 @@ def _windows(options: Options, among: Array, at: int, gaps: Gaps, needs: Array) 
         inside = among[~((rate < low - _SLACK) | (rate > low + gaps[at] + _SLACK))]
         left = _starts(options.group[inside])
         if len(left) == len(starts):
-            most = np.maximum.reduceat(options.totals[inside, 1:], left).sum(axis=0)
+            most = np.maximum.reduceat(options.totals[inside, _DECIDED:], left).sum(axis=0)
             if (most >= needs).all():
                 yield inside
 
@@ -134,14 +143,15 @@ def _improved(window: Options, choice: Array, needs: Array) -> Array:
         current = totals[choice].sum(axis=0)
         swapped = current + (totals - totals[choice[window.group]])
         swap = _fewest_errors(swapped, needs)
-        if swap is None or swapped[swap, 0] > current[0] - _SLACK:
+        if swap is None or swapped[swap, _ERRORS] > current[_ERRORS] - _SLACK:
             return choice
         choice[window.group[swap]] = swap
 
 
 def _fewest_errors(sums: Array, needs: Array) -> int | None:
-    allowed = (sums[:, 1] >= needs[0]) & (sums[:, 2] >= needs[1])
-    return int(np.where(allowed, sums[:, 0], np.inf).argmin()) if allowed.any() else None
+    least_decided, least_surplus = needs
+    allowed = (sums[:, _DECIDED] >= least_decided) & (sums[:, _SURPLUS] >= least_surplus)
+    return int(np.where(allowed, sums[:, _ERRORS], np.inf).argmin()) if allowed.any() else None
 
 
 def _starts(group: Array) -> Array:

@@ -6,12 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from ifac.arrays import Array
-from ifac.checks import Checked
+from ifac.core.arrays import Array
+from ifac.policy.checked import Checked
 
 
 class Reason(IntEnum):
-    """The numbers are stored in decision logs, and never change."""
+    """Why a row was kept, flipped or sent to review: the one list of reasons.
+
+    Answers give the names. The numbers are stored in decision logs, and never change.
+    """
 
     fair_certain = 0
     fair_uncertain = 1
@@ -23,13 +26,21 @@ class Reason(IntEnum):
 
     @property
     def action(self) -> str:
-        return {0: "keep", 4: "keep", 3: "flip"}.get(self, "abstain")
+        """What is done to the prediction for this reason: `keep`, `flip` or `abstain`."""
+        if self in (Reason.fair_certain, Reason.unfair_kept):
+            return "keep"
+        return "flip" if self is Reason.unfair_uncertain else "abstain"
+
+    @property
+    def found_fair(self) -> bool:
+        """Whether the checks ran and found nothing unfair, whatever the confidence."""
+        return self in (Reason.fair_certain, Reason.fair_uncertain)
 
 
+#: What each action makes of an unfavourable prediction (0), a favourable one (1), and none (-1).
+_DECISION_BY_ACTION = {"keep": (0, 1, -1), "flip": (1, 0, -1), "abstain": (-1, -1, -1)}
 #: By reason and prediction: 1 if the decision is favourable, 0 if not, -1 if there is none.
-DECISION = np.array(
-    [{"keep": (0, 1, -1), "flip": (1, 0, -1)}.get(r.action, (-1, -1, -1)) for r in Reason], np.int8
-)
+DECISION = np.array([_DECISION_BY_ACTION[reason.action] for reason in Reason], np.int8)
 #: By whether a row is unfair, and whether it reaches the threshold for keeping it.
 _UNFLIPPED = np.array(
     [[Reason.fair_uncertain, Reason.fair_certain], [Reason.unfair_certain, Reason.unfair_kept]],
@@ -39,12 +50,15 @@ _UNFLIPPED = np.array(
 
 @dataclass(frozen=True)
 class Decisions(Checked):
+    """Checked rows, each with the number of the `Reason` that a policy gave it."""
+
     reason: Array
     #: The threshold that the row's confidence was held against; not finite if there was none.
     threshold: Array
 
     @property
     def decision(self) -> Array:
+        """For each row, 1 if the decision is favourable, 0 if not, and -1 for an abstention."""
         decision: Array = DECISION[self.reason, self.prediction]
         return decision
 
@@ -63,10 +77,13 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Policy:
+    """A calibrated policy of any kind, which is nothing but each group's thresholds."""
+
     #: For each of `Schema.groups`.
     thresholds: tuple[Thresholds, ...]
 
     def apply(self, checked: Checked) -> Decisions:
+        """Gives each row its reason, by holding its confidence against its group's thresholds."""
         flip_below, keep_from, keeps_unfair = self._tables
         flip = flip_below[checked.group]
         keep = keep_from[checked.group, checked.prediction]

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ifac.arrays import Array
-from ifac.encoding.schema import Schema
-from ifac.errors import IfacError, listed
-from ifac.rules.rule import Counts, Itemset, Rule, favours, make_rule
-from ifac.spec import ExpertRule, RulesSpec
-from ifac.values import Label, Spellings
+from ifac.core.arrays import Array
+from ifac.core.errors import IfacError, listed
+from ifac.core.spec import ExpertRule, RulesSpec
+from ifac.core.values import Label, Spellings
+from ifac.data.encoding.schema import Schema
+from ifac.rules.rule import Itemset, Rule, RuleCounts, favours, make_rule
 
 
 def amend(
@@ -49,10 +49,13 @@ def _measure(stated: ExpertRule, items: Array, prediction: Array, schema: Schema
         raise IfacError(f"a rule for {stated.group} has the prediction {schema.labels[favoured]!r}")
     inside, met = _holds(group, items), _holds(conditions, items)
     hit = met & (prediction == favoured)
-    counts = (
-        int(rows.sum()) for rows in (met & inside, hit & inside, met & ~inside, hit & ~inside)
+    counts = RuleCounts(
+        cases=int((met & inside).sum()),
+        hits=int((hit & inside).sum()),
+        other_cases=int((met & ~inside).sum()),
+        other_hits=int((hit & ~inside).sum()),
     )
-    return make_rule(group, conditions, Counts(*counts), schema, stated.reason)
+    return make_rule(group, conditions, counts, schema, stated.reason)
 
 
 def _itemset(stated: Mapping[str, Label], allowed: Sequence[int], schema: Schema) -> Itemset:

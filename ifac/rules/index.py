@@ -6,16 +6,20 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from ifac.arrays import WORTH_MERGING, Array, for_each_row
-from ifac.encoding.schema import Schema
+from ifac.core.arrays import WORTH_MERGING, Array, for_each_row
+from ifac.data.encoding.schema import Schema
 from ifac.rules.rule import Rule
 
 #: An explanation lists no more than this many rules, those of highest slift.
 MOST_LISTED = 20
+#: The masks end with one for each prediction, unfavourable then favourable, from this index on.
+_PREDICTION_MASKS = -2
 
 
 @dataclass(frozen=True)
 class RuleIndex:
+    """A model's rules, with the bit masks that match a row against all of them at once."""
+
     #: In the order in which explanations list them.
     rules: tuple[Rule, ...]
     #: For each item of each column, then for each prediction, the rules that allow it.
@@ -23,11 +27,14 @@ class RuleIndex:
 
     @classmethod
     def build(cls, rules: tuple[Rule, ...], schema: Schema) -> "RuleIndex":
+        """Indexes rules that are already in the order in which explanations list them."""
         offsets = schema.offsets
-        allows = np.zeros((offsets[-1] + 2, 64 * (len(rules) // 64 + 1)), bool)
+        # One bit for each rule, padded to whole 64-bit words.
+        bits = 64 * (len(rules) // 64 + 1)
+        allows = np.zeros((offsets[-1] + len(schema.labels), bits), bool)
         for number, rule in enumerate(rules):
-            allows[:-2, number] = True
-            allows[schema.labels.index(rule.prediction) - 2, number] = True
+            allows[:_PREDICTION_MASKS, number] = True
+            allows[_PREDICTION_MASKS + schema.labels.index(rule.prediction), number] = True
             for name, level in (rule.group | rule.conditions).items():
                 at = schema.names.index(name)
                 column = schema.columns[at]
@@ -40,7 +47,7 @@ class RuleIndex:
 
         `items` are numbered in one run, by `Schema.offsets`.
         """
-        matched = self.masks[prediction - 2]
+        matched = self.masks[_PREDICTION_MASKS + prediction]
         if len(items) < WORTH_MERGING:
             matched &= np.bitwise_and.reduce(self.masks[items], axis=1)
         else:

@@ -10,16 +10,21 @@ from typing import Literal, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ifac.arrays import Array
-from ifac.encoding.schema import Schema
-from ifac.values import Label
+from ifac.core.arrays import Array
+from ifac.core.values import Label
+from ifac.data.encoding.schema import Schema
 
 ID_LENGTH = 10
 #: Pairs of a column's position and one of its items.
 Itemset = tuple[tuple[int, int], ...]
 
 
-class Counts(NamedTuple):
+class RuleCounts(NamedTuple):
+    """The rows that meet a rule's conditions (cases), and those with its prediction (hits).
+
+    The first two count inside the rule's group, and the others outside it.
+    """
+
     cases: int
     hits: int
     other_cases: int
@@ -27,7 +32,14 @@ class Counts(NamedTuple):
 
 
 class Rule(Struct, frozen=True, omit_defaults=True):
-    """In `group`, under `conditions`, the model predicts `prediction` for `hits` of `cases`."""
+    """A subgroup that the base model treats differently from others in the same situation.
+
+    Of the `cases` in `group` that meet the `conditions`, the model predicts `prediction` for
+    `hits`: that share is the `confidence`. `other_cases` and `other_hits` count the same outside
+    the group. `slift` is the difference between the two shares, and `p_value` is from a Z-test of
+    it. A condition of null stands for a missing value. The `source` says whether the rule was
+    mined, or added by an expert, who gave the `reason`.
+    """
 
     id: str
     group: dict[str, str | None]
@@ -55,8 +67,16 @@ def favours(group: Itemset, schema: Schema) -> bool | None:
 
 
 def make_rule(
-    group: Itemset, conditions: Itemset, counts: Counts, schema: Schema, reason: str | None = None
+    group: Itemset,
+    conditions: Itemset,
+    counts: RuleCounts,
+    schema: Schema,
+    reason: str | None = None,
 ) -> Rule:
+    """A rule with its statistics, and an id that is the same in every fit that finds it.
+
+    With a `reason` it is an expert's rule.
+    """
     named_group, named_conditions = (
         {schema.names[at]: schema.columns[at].item_name(item) for at, item in sorted(itemset)}
         for itemset in (group, conditions)
@@ -91,12 +111,13 @@ def ranked(rules: Iterable[Rule]) -> tuple[Rule, ...]:
 
     def rank(rule: Rule) -> tuple[Fraction, int, str]:
         slift = _slift(rule)
+        # A slift lies between -1 and 1, so 2 puts the rules without one last.
         return Fraction(2) if slift is None else -slift, len(rule.conditions), rule.id
 
     return tuple(sorted(rules, key=rank))
 
 
-def _slift(counts: Counts | Rule) -> Fraction | None:
+def _slift(counts: RuleCounts | Rule) -> Fraction | None:
     if not counts.cases or not counts.other_cases:
         return None
     return Fraction(counts.hits, counts.cases) - Fraction(counts.other_hits, counts.other_cases)

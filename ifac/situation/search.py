@@ -13,19 +13,21 @@ import faiss
 import numpy as np
 from faiss.contrib.inspect_tools import get_invlist
 
-from ifac.arrays import Array
-from ifac.situation.sieve import Sieve
+from ifac.core.arrays import Array
+from ifac.situation.hamming_prefilter import HammingPrefilter
 
 #: Distances this close are ties.
 TIE = 1e-5
+#: How many of the nearest boxes the first search scans.
 FIRST_BOXES = 2
-#: A query whose boxes hold more points than this, and a quarter of its side, tries the sieve first.
+#: A query tries the Hamming prefilter first if its boxes hold more points than this, and more than
+#: a quarter of its side.
 MANY_POINTS = 4000
 
 
 @dataclass(frozen=True)
-class Found:
-    """For each query on each side, points in order of distance, past the last tie."""
+class NeighbourBatch:
+    """The neighbours of some of the queries: points in order of distance, past the last tie."""
 
     queries: Array
     points: Array
@@ -35,7 +37,9 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Search:
+class NeighbourSearch:
+    """An index of the distinct points inside the reference group (side 0) and outside it (1)."""
+
     index: faiss.IndexIVFFlat
     #: For each side, the lower then the upper corner of each box, padded with far ones.
     corners: Array
@@ -43,7 +47,8 @@ class Search:
     rows: Array
 
     @classmethod
-    def build(cls, points: Array, side: Array, rows: Array) -> "Search":
+    def build(cls, points: Array, side: Array, rows: Array) -> "NeighbourSearch":
+        """Indexes the points, given each one's side and the number of training rows at it."""
         sides = [_boxes(points, np.flatnonzero(side == each)) for each in (0, 1)]
         count, width = max(FIRST_BOXES + 1, *map(len, sides)), points.shape[1]
         corners = np.full((2, count, 2 * width), 1e6, np.float32)
@@ -58,8 +63,12 @@ class Search:
         index.add_core(len(points), faiss.swig_ptr(points), None, faiss.swig_ptr(lists))
         return cls(index, corners, np.append(rows, 0))
 
-    def nearest(self, queries: Array, k: int) -> list[Found]:
-        """Query `2i` is row `i` on side 0, and query `2i + 1` is row `i` on side 1."""
+    def nearest(self, queries: Array, k: int) -> list[NeighbourBatch]:
+        """The points that hold each query's `k` nearest rows, on both sides.
+
+        In the batches, query `2i` is row `i` on side 0, and query `2i + 1` is row `i` on side 1.
+        Each is in exactly one batch.
+        """
         bounds = self._bounds(queries)
         queries = queries.repeat(2, axis=0)
         first_list = (np.arange(len(queries)) % 2 * bounds.shape[1])[:, None]
@@ -71,7 +80,8 @@ class Search:
         # The margin covers ties and the rounding of 32-bit sums.
         within = bounds <= radius * 1.0001 + self._margin
         lists = np.where(within, lists, -1)[:, : within.sum(axis=1).max()]
-        found: list[Found] = []
+        found: list[NeighbourBatch] = []
+        # Ties may run past the k-th point. Queries whose last point still ties go deeper.
         waiting, depth = np.arange(len(queries)), k + 6
         while len(waiting):
             points, distances = self._search(queries[waiting], lists[waiting], depth)
@@ -81,8 +91,10 @@ class Search:
             share = (k - (rows * nearer).sum(axis=1)) / (rows * tied).sum(axis=1)
             shares = nearer + tied * share[:, None]
             if not (more := tied[:, -1]).any():
-                return [*found, Found(waiting, points, distances, shares)]
-            found.append(Found(waiting[~more], points[~more], distances[~more], shares[~more]))
+                return [*found, NeighbourBatch(waiting, points, distances, shares)]
+            found.append(
+                NeighbourBatch(waiting[~more], points[~more], distances[~more], shares[~more])
+            )
             waiting, depth = waiting[more], depth * 4
         return found
 
@@ -102,12 +114,12 @@ class Search:
             return self._scan(queries, lists, depth)
         points = np.empty((len(queries), depth), np.int64)
         distances, sure = np.empty(points.shape, np.float32), np.zeros(len(queries), bool)
-        for side, sieve in enumerate(self._sieves):
+        for side, prefilter in enumerate(self._prefilters):
             at = lists[:, 0] // self.corners.shape[1] == side
-            at &= work > max(MANY_POINTS, len(sieve.ids) / 4)
+            at &= work > max(MANY_POINTS, len(prefilter.ids) / 4)
             if at.any():
                 with _one_thread():
-                    points[at], distances[at], sure[at] = sieve.nearest(queries[at], depth)
+                    points[at], distances[at], sure[at] = prefilter.nearest(queries[at], depth)
         if not sure.all():
             points[~sure], distances[~sure] = self._scan(queries[~sure], lists[~sure], depth)
         return points, distances
@@ -138,13 +150,13 @@ class Search:
         return np.array([*map(self.index.get_list_size, range(self.index.nlist)), 0])
 
     @cached_property
-    def _sieves(self) -> list[Sieve]:
+    def _prefilters(self) -> list[HammingPrefilter]:
         points = self.index.reconstruct_n(0, self.index.ntotal)
-        sieves = []
+        prefilters = []
         for boxes in np.arange(self.index.nlist).reshape(2, -1).tolist():
             ids = np.concatenate([get_invlist(self.index.invlists, box)[0] for box in boxes])
-            sieves.append(Sieve.build(ids, points[ids]))
-        return sieves
+            prefilters.append(HammingPrefilter.build(ids, points[ids]))
+        return prefilters
 
     @cached_property
     def _sizes(self) -> Array:

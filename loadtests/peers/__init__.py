@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from harness.machine import IFAC, ROOT
+from harness.servers import free_port, make_keys, running, serving
 from loadtests.load import Target
 from loadtests.tasks import Task
-from tests.service.support import free_port, make_keys, running, serving
-from tests.support import IFAC, ROOT
 
 #: More than a run sends, so that no request is sent twice in one.
 BODIES = 120_000

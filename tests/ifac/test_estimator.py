@@ -11,10 +11,10 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
+from harness.applicants import SPEC, applicants, fitted
 from ifac import IFACClassifier, IfacError, load
-from tests.ifac.base.owners import COLUMNS, customers, pipeline
+from tests.ifac.base_model.owners import COLUMNS, customers, pipeline
 from tests.ifac.tables import assert_same, records
-from tests.support import SPEC, applicants, fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 NOW = customers(3000)

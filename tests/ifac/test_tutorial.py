@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harness.machine import IFAC, ROOT, program
+from harness.servers import free_port, running
 from ifac import load
-from tests.service.support import free_port, running
-from tests.support import IFAC, ROOT, program
 
 
 @pytest.mark.filterwarnings("ignore:These rows must be")

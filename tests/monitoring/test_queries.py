@@ -7,16 +7,10 @@ from string import Template
 import pytest
 import yaml
 
-from tests.monitoring.support import MONITORING, RULES, prometheus, promtool
-from tests.service.support import (
-    FEATURES,
-    make_keys,
-    people,
-    records,
-    serving,
-    wait_for,
-)
-from tests.support import ROOT, applicants
+from harness.applicants import FEATURES, applicants, people, records
+from harness.machine import ROOT
+from harness.prometheus import MONITORING, RULES, prometheus, promtool
+from harness.servers import make_keys, serving, wait_for
 
 BOARDS = [json.loads(path.read_text()) for path in sorted(MONITORING.glob("*/dashboards/*.json"))]
 PANELS = {p["title"]: p for board in BOARDS for p in board["panels"] if p["type"] != "row"}

@@ -4,10 +4,10 @@ import re
 
 import yaml
 
-from ifac.rates import DRIFT
+from harness.prometheus import MONITORING, RULES, promtool
+from ifac.core.rates import DRIFT
 from loadtests import drift
 from monitoring.generate import generated
-from tests.monitoring.support import MONITORING, RULES, promtool
 
 
 def test_the_config_and_the_rules_are_valid():

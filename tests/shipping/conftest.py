@@ -1,7 +1,6 @@
 import pytest
 
-from tests.service.conftest import postgres  # noqa: F401
-from tests.support import applicants, fitted
+from harness.applicants import applicants, fitted
 
 
 @pytest.fixture(scope="session")

@@ -13,9 +13,11 @@ import bentoml
 import pytest
 import yaml
 
-from tests.service.support import free_port, make_keys, people, running
+from harness.applicants import people
+from harness.machine import IFAC, ROOT
+from harness.servers import free_port, make_keys, running
 from tests.shipping.tracing import outbound, traced
-from tests.support import IFAC, ROOT, ifac
+from tests.support import ifac
 
 BENTOML = str(Path(sys.executable).with_name("bentoml"))
 #: No opt-out, and with BentoML's switch that logs each usage report instead of sending it.
@@ -75,7 +77,8 @@ def test_build_calls_nobody_and_says_what_the_bento_holds(built):
 
 
 def test_the_bento_holds_the_code_and_the_pages_and_nothing_else(built):
-    wanted = {f"{package}/{n}" for package in ("ifac", "service") for n in files(ROOT / package)}
+    packages = ROOT / "ifac", ROOT / "service" / "ifac_service"
+    wanted = {f"{package.name}/{name}" for package in packages for name in files(package)}
     wanted = {name for name in wanted if name.endswith(".py") or "/console/" in name}
     assert files(built.path / "src") == wanted | {"bentofile.yaml"}
     assert {name.partition("/")[0] for name in files(built.path)} == {
@@ -162,3 +165,21 @@ def test_a_server_that_cannot_start_says_why(command, built, model_folder, tmp_p
 def test_build_refuses_a_folder_that_is_no_model(tmp_path):
     env = os.environ | {"BENTOML_HOME": str(tmp_path / "home")}
     assert "is not a model folder" in ifac("build", tmp_path, status=1, env=env).stderr
+
+
+def test_bentoml_serves_and_builds_from_the_checkout(built, model, model_folder, tmp_path):
+    env, port = {"BENTOML_HOME": built.home, "IFAC_AUTH": "off"}, free_port()
+    env["IFAC_DATABASE_URL"] = f"sqlite:///{tmp_path}/ifac.db"
+    serve = [BENTOML, "serve", "--working-dir", ROOT, "--port", port]
+    with running(serve, tmp_path, port, env | {"IFAC_MODEL": model_folder}) as server:
+        assert server.predict(people(1)[0])["model"] == model.version
+    printed = run(built.home, BENTOML, "build", "--output", "tag", cwd=ROOT).stdout
+    tag = printed.strip().rpartition("__tag__:")[2]
+    with running([BENTOML, "serve", tag, "--port", port], tmp_path, port, env) as server:
+        assert server.predict(people(1)[0])["model"] == model.version
+        assert server.get("/console").is_success
+
+
+def test_a_users_own_service_module_does_not_break_the_command(tmp_path):
+    (tmp_path / "service.py").write_text("raise SystemExit('the wrong service')")
+    assert "serve" in ifac("--help", env=os.environ | {"PYTHONPATH": str(tmp_path)}).stdout

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support import ROOT, program
+from harness.machine import ROOT, program
 
 GIVEN = {"IFAC_USER": "1000", "IFAC_MODEL": ".", "POSTGRES_PASSWORD": "a", "GRAFANA_PASSWORD": "b"}
 

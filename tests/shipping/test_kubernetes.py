@@ -12,9 +12,10 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.monitoring.support import MONITORING
-from tests.service.support import FEATURES, free_port, make_keys, people, running, wait_for
-from tests.support import IFAC, ROOT, applicants, program
+from harness.applicants import FEATURES, applicants, people
+from harness.machine import IFAC, ROOT, program
+from harness.prometheus import MONITORING
+from harness.servers import free_port, make_keys, running, wait_for
 
 #: These need the Prometheus Operator's definitions.
 CUSTOM = {"ServiceMonitor", "PrometheusRule"}

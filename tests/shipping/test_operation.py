@@ -10,9 +10,9 @@ from contextlib import closing
 
 import pytest
 
-from service.jobs.runner import LEASE
-from tests.service.support import FEATURES, people, serving, wait_for
-from tests.support import applicants
+from harness.applicants import FEATURES, applicants, people
+from harness.servers import serving, wait_for
+from ifac_service.store.jobs import LEASE
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def query(server, sql):
 def test_threads_follow_the_cpu_limit_and_not_the_host(server):
     script = f"""
 import os, threading, faiss, pyarrow, threadpoolctl
-from ifac.arrays import in_parallel
+from ifac.core.arrays import in_parallel
 os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])
 ours = set(in_parallel(lambda _: threading.Event().wait(0.01) or threading.get_ident(), range(9)))
 native = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]

@@ -6,10 +6,11 @@ import sys
 
 import tomli_w
 
-from service.http.table import ROUTES
-from tests.service.support import FEATURES, free_port, people, running, wait_for
+from harness.applicants import FEATURES, SPEC, applicants, people
+from harness.machine import IFAC
+from harness.servers import free_port, running, wait_for
+from ifac_service.routes import API, CONSOLE
 from tests.shipping.tracing import outbound, peers, traced
-from tests.support import IFAC, SPEC, applicants
 
 
 def test_the_trace_shows_a_connection_that_a_child_makes(tmp_path):
@@ -33,7 +34,8 @@ def test_fit_serve_jobs_and_the_pages_open_no_outbound_connection(tmp_path):
         rows = applicants(50)[FEATURES].to_csv(index=False)
         job = server.ok("POST", "/jobs", content=rows, headers={"content-type": "text/csv"})
         wait_for(lambda: server.ok("GET", f"/jobs/{job['id']}")["status"] == "done")
-        paths = {r.path for r in ROUTES if r.method == "GET" and "{" not in r.path}
+        routes = [handler.opt["route"] for handler in API + CONSOLE]
+        paths = {r.path for r in routes if r.method == "GET" and "{" not in r.path}
         paths -= {"/decisions", "/console/case"}
         assert {"/", "/console", "/metrics"} <= paths
         for path in [*paths, f"/console/case?id={id}"]:

@@ -10,8 +10,9 @@ from contextlib import ExitStack, closing, contextmanager
 import httpx
 import psycopg
 
-from tests.service.support import Server, free_port, make_keys, people, wait_for
-from tests.support import IFAC, ROOT, program
+from harness.applicants import people
+from harness.machine import IFAC, ROOT, program
+from harness.servers import Server, free_port, make_keys, wait_for
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 import re
 from ipaddress import ip_address
 
-from tests.support import program
+from harness.machine import program
 
 
 def traced(trace, *command):

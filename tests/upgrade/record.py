@@ -23,8 +23,9 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from tests.service.support import FEATURES, ROLES, Postgres, free_port, people, running, wait_for
-from tests.support import SPEC, applicants
+from harness.applicants import FEATURES, SPEC, applicants, people
+from harness.postgres import Postgres
+from harness.servers import ROLES, free_port, running, wait_for
 from tests.upgrade.snapshot import SUBJECTS, job_result, snapshot
 
 EXPERT = {"group": {"race": "Black"}, "conditions": {"job": "Care"}, "reason": "An audit"}

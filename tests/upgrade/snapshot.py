@@ -2,7 +2,7 @@
 
 import json
 
-from tests.service.support import wait_for
+from harness.servers import wait_for
 
 SUBJECTS = [f"customer-{number}" for number in range(20)]
 

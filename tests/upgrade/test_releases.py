@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from harness.applicants import people
+from harness.servers import serving
 from ifac import load
-from tests.service.support import people, serving
 from tests.support import ifac
 from tests.upgrade.snapshot import job_result, snapshot
 

@@ -5,15 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from harness.applicants import SPEC, applicants, fitted
 from ifac import IfacError, load
-from ifac.fitting import calibrate, fit, split, study
+from ifac.core.rates import gap
+from ifac.core.spec import PolicySpec, parse_spec
 from ifac.policy.parity import UnmetGaps
 from ifac.policy.parity_candidates import candidates
 from ifac.policy.thresholds import Policy
-from ifac.rates import gap
-from ifac.spec import PolicySpec, parse_spec
+from ifac.workflows.fit import calibrate, fit, split, study
 from tests.ifac.tables import random_table
-from tests.support import SPEC, applicants, fitted
 
 PARITY = {"kind": "parity", "max_pdr_gap": 0.15, "max_fnr_gap": 0.15}
 

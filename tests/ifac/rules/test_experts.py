@@ -1,9 +1,9 @@
 import pytest
 
+from harness.applicants import SPEC, applicants
 from ifac import IfacError, load
-from ifac.fitting import fit
-from ifac.spec import parse_spec
-from tests.support import SPEC, applicants
+from ifac.core.spec import parse_spec
+from ifac.workflows.fit import fit
 
 FRAME = applicants().assign(part=["train", "train", "rules", "calibration"] * 1000)
 CARERS = {

@@ -1,0 +1,1 @@
+"""Real servers and synthetic rows, which tests, benchmarks and scripts share."""

@@ -1,0 +1,1 @@
+"""Converts a fitted model to ONNX, and checks the result against the original."""

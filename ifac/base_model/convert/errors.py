@@ -1,0 +1,15 @@
+"""The error that every converter raises."""
+
+from ifac.core.errors import IfacError
+
+
+class ConversionError(IfacError):
+    """A model cannot be stored as ONNX. `cause` is the message without the advice that ends it."""
+
+    def __init__(self, cause: object) -> None:
+        first = str(cause).strip().partition("\n")[0][:300].rstrip(".")
+        self.cause = f"the model cannot be stored as ONNX: {first}"
+        super().__init__(
+            f"{self.cause}. Put its probabilities in a column, and use model.kind = 'external' "
+            "with model.score_column"
+        )

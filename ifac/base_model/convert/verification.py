@@ -1,0 +1,71 @@
+"""Checks that a converted model gives the probabilities of the original."""
+
+import numpy as np
+
+from ifac.base_model.convert.alignment import Aligner, ConvertedModel, without_nan
+from ifac.base_model.convert.errors import ConversionError
+from ifac.base_model.input_mapping import Tensor
+from ifac.base_model.runtime import Supplied
+from ifac.core.arrays import Array
+from ifac.core.errors import listed
+from ifac.data.encoding.schema import Rows
+
+#: A stored model's probabilities may differ from the original's by this much.
+TOLERANCE = 1e-4
+#: A user's model is checked on at most this many rows.
+SAMPLE = 2000
+
+
+def check_tolerance(stored: Array, original: Array) -> None:
+    """Raises `ConversionError` if two probabilities differ by over `TOLERANCE`, or one is NaN."""
+    difference = abs(stored - original).max()
+    if np.isnan(difference) or difference > TOLERANCE:
+        raise ConversionError(f"its probabilities would be off by up to {difference:.2g}")
+
+
+def verify(converted: ConvertedModel, aligner: Aligner) -> tuple[Tensor, ...]:
+    """Tries a converted model on the sample, and returns the inputs to store with it.
+
+    Those inputs refuse a missing value in each column where the model cannot take one. Raises
+    `ConversionError` unless the graph gives probabilities that agree with the original's.
+    """
+    schema = aligner.schema
+
+    def stored(rows: Rows) -> Array:
+        adapter = Supplied(converted.tensors, converted.output, reversed=False)
+        return adapter.probability(rows, schema, converted.graph)
+
+    complete = aligner.usable_rows(converted.tensors, complete=True)
+    # The graph runs before the original does: ONNX Runtime rejects a tree whose indices are out of
+    # range, where scikit-learn would read past its arrays.
+    stored(complete)
+
+    def takes_nan(at: int) -> bool:
+        values, spellings = complete.values[:20].copy(), complete.spellings[:20].copy()
+        values[:, at] = schema.columns[at].encode(None)
+        spellings[:, np.equal(schema.spelled, at)] = None
+        with_missing = schema.rows(values, spellings)
+        original = converted.original or stored
+        try:
+            return bool(np.isfinite([stored(with_missing), original(with_missing)]).all())
+        except ValueError:
+            return False
+
+    tensors = tuple(
+        without_nan(each, takes_nan) if each.dtype.startswith("float") else without_nan(each)
+        for each in converted.tensors
+    )
+    rows = aligner.usable_rows(tensors)
+    ours = stored(rows)
+    if not ((ours >= -1e-6) & (ours <= 1 + 1e-6)).all():
+        raise ConversionError("its output is not a probability from 0 to 1")
+    if converted.original:
+        check_tolerance(ours, converted.original(rows))
+    if len(rows) < len(aligner.sample):
+        refusals = (each for tensor in tensors for each in tensor.refusals(aligner.sample, schema))
+        names = sorted({schema.names[at] for at, refused in refusals if refused.any()})
+        aligner.notes.append(
+            f"{1 - len(rows) / len(aligner.sample):.1%} of the rows go to review, because your "
+            f"model cannot take their missing or unknown value in {listed(names)}."
+        )
+    return tensors

@@ -1,0 +1,116 @@
+"""Runs a base model. Stored ones are ONNX graphs, which outlive the library that fitted them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import onnxruntime
+from msgspec import Struct
+
+from ifac.base_model.input_mapping import Tensor
+from ifac.core.arrays import Array
+from ifac.data.encoding.projection import Projection
+from ifac.data.encoding.schema import NOTHING, Rows, Schema
+
+
+class Graph:
+    """An ONNX graph that gives a row the same result in any batch."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data = data
+
+    @cached_property
+    def session(self) -> onnxruntime.InferenceSession:
+        """The ONNX Runtime session, which is created on first use and runs on one thread."""
+        options = onnxruntime.SessionOptions()
+        # With more threads, the order of a sum depends on the batch.
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        onnxruntime.disable_telemetry_events()
+        return onnxruntime.InferenceSession(self.data, options, ["CPUExecutionProvider"])
+
+    def run(self, inputs: dict[str, Array], output: str) -> Array:
+        """One named output of the graph, for inputs that each have an entry for every row."""
+        count = len(next(iter(inputs.values())))
+        if count == 1:
+            # A lone row would take another matrix routine, which rounds differently.
+            inputs = {name: array.repeat(2, axis=0) for name, array in inputs.items()}
+        result: Array = self.session.run([output], inputs)[0]
+        return result[:count]
+
+
+class External(Struct, frozen=True, tag=True):
+    """Each row brings its own score, in the schema's last column."""
+
+    #: Whether the score is the probability of the unfavourable label.
+    reversed: bool
+
+    def probability(self, rows: Rows, schema: Schema, graph: Graph) -> Array:
+        """The probability of the favourable label, from the rows' scores. No graph is run."""
+        score = rows.values[:, -1]
+        # Rounded, so that 1 - 0.07 is 0.93 and not a hair below it.
+        return (1 - score).round(12) if self.reversed else score
+
+
+class Trained(Struct, frozen=True, tag=True):
+    """A model that `fit` trained on a projection of the rows."""
+
+    projection: Projection
+
+    def probability(self, rows: Rows, schema: Schema, graph: Graph) -> Array:
+        """The probability of the favourable label, which is the graph's second class."""
+        return graph.run({"X": self.projection(rows)}, "probabilities")[:, 1]
+
+
+class Supplied(Struct, frozen=True, tag=True):
+    """A model that the user fitted."""
+
+    tensors: tuple[Tensor, ...]
+    #: The output whose last column is the probability of the model's second class.
+    output: str
+    #: Whether that class is the unfavourable label.
+    reversed: bool
+
+    def probability(self, rows: Rows, schema: Schema, graph: Graph) -> Array:
+        """The probability of the favourable label, from the inputs that the user's model takes."""
+        inputs = {tensor.name: tensor(rows, schema) for tensor in self.tensors}
+        second = graph.run(inputs, self.output).reshape(len(rows), -1)[:, -1].astype(float)
+        return 1 - second if self.reversed else second
+
+
+#: How rows reach the model, and how its output becomes a probability. `base.json` holds one, tagged
+#: with the name of its class.
+Adapter = External | Trained | Supplied
+
+
+@dataclass(frozen=True)
+class BaseModel:
+    """The classifier whose predictions IFAC checks. An external one has an empty graph."""
+
+    adapter: Adapter
+    graph: Graph
+
+    def probability(self, rows: Rows, schema: Schema, cutoff: float) -> Array:
+        """The probability of the favourable label."""
+        result = self.adapter.probability(rows, schema, self.graph).astype(float)
+        return result if isinstance(self.adapter, External) else snap_to_cutoff(result, cutoff)
+
+    def unseen_in(self, rows: Rows, schema: Schema, group: Array) -> Array:
+        """What `Schema.unseen_in` gives, and also the values that a user's model refuses."""
+        unseen = schema.unseen_in(rows, group)
+        if isinstance(self.adapter, Supplied):
+            for tensor in self.adapter.tensors:
+                for column, refused in tensor.refusals(rows, schema):
+                    unseen[refused & (unseen == NOTHING)] = column
+        return unseen
+
+
+def snap_to_cutoff(probability: Array, cutoff: float) -> Array:
+    """Clips probabilities to 0 to 1, and puts those within 1e-6 of the cutoff exactly on it.
+
+    In 32 bits, a forest's tied vote lands just to either side of one half, and rounding would
+    decide the prediction.
+    """
+    result: Array = np.minimum(np.maximum(probability, 0.0), 1.0)
+    result[abs(result - cutoff) < 1e-6] = cutoff
+    return result

@@ -1,0 +1,1 @@
+"""Users' tables: reading, writing, encoding and splitting them."""

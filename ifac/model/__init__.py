@@ -1,0 +1,1 @@
+"""A fitted model: the one path that decides a row, its explanation, and its folder."""

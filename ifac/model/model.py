@@ -1,0 +1,216 @@
+"""A fitted model, and the one path by which every row is decided."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from ifac.core.errors import IfacError
+from ifac.core.rates import GroupRates, group_rates
+from ifac.core.spec import Spec
+from ifac.data.encoding.schema import Rows, Schema
+from ifac.data.encoding.series import raise_first_error
+from ifac.model import model_folder, serialization
+from ifac.model.baseline import Baseline
+from ifac.model.checks import Checks
+from ifac.model.explanation import Explainer
+from ifac.model.results import as_frame, as_record, id_of
+from ifac.policy.thresholds import Decisions, Policy
+from ifac.rules.rule import Rule
+
+
+@dataclass(frozen=True)
+class Model:
+    """A fitted IFAC model, which decides rows and explains its decisions.
+
+    `ifac.load` returns one, and its docstring has an example. A model is immutable.
+
+    Attributes
+    ----------
+    checks : Checks
+        The base model, the rules and the situation test.
+
+    policy : Policy
+        Each group's thresholds, which turn what the checks find into keep, flip or abstain.
+
+    baseline : Baseline
+        The counts at fit time, with which monitoring compares live decisions.
+    """
+
+    checks: Checks
+    policy: Policy
+    baseline: Baseline
+
+    @property
+    def spec(self) -> Spec:
+        """The spec that the model was fitted with, its defaults filled in."""
+        return self.checks.spec
+
+    @property
+    def schema(self) -> Schema:
+        """The input columns, labels and groups, as learned from the training rows."""
+        return self.checks.schema
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """The mined rules and the experts' ones, by highest slift."""
+        return self.checks.index.rules
+
+    @cached_property
+    def version(self) -> str:
+        """The target's name and a hash of the model folder's content: `income:4f9c1a7e`."""
+        return model_folder.read_manifest(self.to_files()).version
+
+    @cached_property
+    def explainer(self) -> Explainer:
+        """Turns this model's `Decisions` into answers with explanations."""
+        return Explainer(self.checks, self.version)
+
+    @cached_property
+    def baseline_rates(self) -> dict[str, dict[str, GroupRates]]:
+        """The rates at fit time, by stage (`base` or `automated`) and then by group."""
+        tallies = self.baseline.tallies.items()
+        return {stage: group_rates(self.schema.groups, np.array(t)) for stage, t in tallies}
+
+    def decide_rows(self, rows: Rows, *, parallel: bool = False) -> Decisions:
+        """Decides encoded rows: the one path of requests, files and frames.
+
+        `parallel` spreads many rows over all cores, and changes no result.
+        """
+        return self.policy.apply(self.checks.run(rows, parallel=parallel))
+
+    def decide(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """Decide each row, and say why.
+
+        Parameters
+        ----------
+        frame : DataFrame
+            The spec's sensitive columns and features and, for an external base model, its score
+            column. Other columns are ignored.
+
+        Returns
+        -------
+        decisions : DataFrame
+            One row for each input row, on the same index, with the columns of `ifac score`:
+
+            - `id`: the spec's `id_column`, or else the row's number from 0.
+            - `action`: "keep", "flip" or "abstain".
+            - `decision`: the label to act on; missing for an abstention.
+            - `reason`: why, such as "fair_certain" or "unseen_value".
+            - `prediction`, `probability`: the base model's label, and its probability of the
+              favourable one; missing for an unseen value.
+            - `rule`, `situation_score`: the id of the matching rule of highest slift, and the
+              situation test's score; missing if no rule matches.
+
+        Raises
+        ------
+        IfacError
+            If `frame` is not a DataFrame, lacks a column, or holds a value that its column cannot
+            take. A category that the training rows never had is no error, but an abstention.
+        """
+        if not isinstance(frame, pd.DataFrame):
+            raise IfacError(f"decide takes a pandas DataFrame, not {type(frame).__name__}")
+        rows, errors = self.schema.encode_frame(frame)
+        raise_first_error(errors, frame.index)
+        return as_frame(self.checks, self.decide_rows(rows, parallel=True), frame)
+
+    def explain(self, row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[str, Any]:
+        """Decide one row, and give the evidence, as `POST /predict` does.
+
+        Parameters
+        ----------
+        row : mapping, Series or DataFrame of one row
+            The person's values, by column. None or NaN stands for a missing value.
+
+        Returns
+        -------
+        answer : dict
+            `action`, `decision` and `reason`; the `base` model's prediction; an `explanation` with
+            a plain `summary`, the matching `rules` and the `situation_test`; the row's `id`; and
+            the version of the `model`.
+
+        Raises
+        ------
+        IfacError
+            If there is not exactly one row, a column is absent, or a value is invalid.
+        """
+        record = as_record(row)
+        decisions = self.decide_rows(self.schema.encode_record(record))
+        (answer,) = self.explainer.answers([id_of(record, self.spec)], decisions)
+        explained: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(answer))
+        return explained
+
+    def save(self, folder: str | Path) -> None:
+        """Write the model's folder, whole or not at all, and readable by its owner only.
+
+        The folder holds training records: keep it as private as the data.
+
+        Parameters
+        ----------
+        folder : str or Path
+            The folder to write. One that exists must be empty, or a model folder to replace.
+
+        Raises
+        ------
+        IfacError
+            If `folder` is a file, or holds files that are not a model's.
+        """
+        model_folder.write(self.to_files(), Path(folder))
+
+    def to_files(self) -> dict[str, bytes]:
+        """The files of the model's folder, by name."""
+        return serialization.pack(self.checks, self.policy, self.baseline)
+
+    @classmethod
+    def from_files(cls, files: model_folder.Files) -> Self:
+        """The model in the files of a model folder."""
+        model = cls(*serialization.unpack(files))
+        # The version is that of the stored bytes, which a later release might pack differently.
+        vars(model)["version"] = model_folder.read_manifest(files).version
+        return model
+
+
+def load(folder: str | os.PathLike[str]) -> Model:
+    """Open a model folder, as `ifac fit` or a `save` method wrote it.
+
+    No pickle is read, and neither scikit-learn nor XGBoost is imported. Checksums show damage, not
+    tampering: load only folders that you trust.
+
+    Parameters
+    ----------
+    folder : str or path-like
+        The model folder.
+
+    Returns
+    -------
+    model : Model
+        The model, ready to `decide` and `explain`.
+
+    Raises
+    ------
+    IfacError
+        If it is not a model folder, is damaged, or has a newer format than this release reads.
+
+    Examples
+    --------
+    With the folder that the example of `IFACClassifier` saves:
+
+    >>> import pandas as pd
+    >>> import ifac
+    >>> model = ifac.load("loan-model")
+    >>> model.decide(pd.DataFrame({"sex": ["M", "F"], "income": [60, 40]}))["action"].tolist()
+    ['keep', 'abstain']
+    >>> answer = model.explain({"sex": "F", "income": 40})
+    >>> answer["reason"], answer["explanation"]["rules"][0]["group"]
+    ('unfair_certain', {'sex': 'F'})
+    >>> model.save("copy")
+    >>> ifac.load("copy").version == model.version
+    True
+    """
+    return Model.from_files(model_folder.read(Path(folder)))

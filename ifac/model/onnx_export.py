@@ -1,0 +1,84 @@
+"""Puts an estimator, as ONNX, into a model that was fitted on its scores."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ifac.base_model.convert.supplied_model import convert_supplied
+from ifac.base_model.convert.verification import check_tolerance
+from ifac.core.errors import IfacError
+from ifac.core.spec import BaseSpec
+from ifac.core.values import Label
+from ifac.data.encoding.learning import pooled_columns
+from ifac.data.encoding.schema import NOTHING
+from ifac.model.checks import Checks, confidence
+from ifac.model.model import Model
+from ifac.policy.thresholds import Policy
+from ifac.rules.index import RuleIndex
+
+
+def with_estimator(
+    model: Model, estimator: Any, scored: pd.DataFrame, score_label: Label | None
+) -> Model:
+    """The model with the estimator, as ONNX, in place of its column of scores.
+
+    `scored` holds some rows with the estimator's own scores. Raises `IfacError` if the estimator
+    cannot be converted, or if the result does not give those scores.
+    """
+    *columns, score = model.schema.columns
+    schema = replace(model.schema, columns=tuple(columns), spelled=pooled_columns(columns))
+    cutoff = model.spec.model.cutoff
+    settings = BaseSpec(
+        kind="file",
+        path=Path("base.onnx"),
+        use_sensitive=True,
+        cutoff=cutoff,
+        score_label=score_label,
+    )
+    spec = model.spec.model_copy(update={"model": settings})
+    rows, _ = schema.encode_frame(scored)
+    notes: list[str] = []
+    try:
+        base = convert_supplied(estimator, rows, schema, spec, notes)
+        known = base.unseen_in(rows, schema, schema.group_of(rows)) == NOTHING
+        theirs = scored[score.name].to_numpy()[known]
+        ours = base.probability(rows.take(known), schema, cutoff)
+        check_tolerance(ours, theirs)
+    except IfacError as error:
+        raise IfacError(
+            f"{getattr(error, 'cause', error)}. With save(path, external=True) the folder holds "
+            f"all but the estimator, and each row brings its probability in {score.name!r}"
+        ) from None
+    for note in notes:
+        warnings.warn(note, stacklevel=3)
+    drift = np.abs(confidence(ours, cutoff) - confidence(theirs, cutoff)).max()
+    index = RuleIndex.build(model.rules, schema)
+    baseline = replace(model.baseline, items=model.baseline.items[: schema.offsets[-1]])
+    checks = Checks(spec, schema, base, index, model.checks.situation)
+    return Model(checks, _lowered(model.policy, 2 * float(drift)), baseline)
+
+
+def _lowered(policy: Policy, margin: float) -> Policy:
+    """The policy with its thresholds lowered by `margin`.
+
+    Thresholds sit exactly on observed confidences. In 32 bits, those rows could fall just below
+    them and get another decision.
+    """
+
+    def lower(value: Any) -> Any:
+        return value if value is None else max(0.5, value - margin)
+
+    return Policy(
+        tuple(
+            replace(
+                each,
+                keep_from=(lower(each.keep_from[0]), lower(each.keep_from[1])),
+                flip_below=lower(each.flip_below),
+            )
+            for each in policy.thresholds
+        )
+    )

@@ -1,0 +1,104 @@
+"""Decisions as a table, for DataFrames, files and jobs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ifac.core.arrays import Array
+from ifac.core.errors import IfacError
+from ifac.core.spec import Spec
+from ifac.core.values import Spellings, text
+from ifac.data.encoding.schema import Schema
+from ifac.data.encoding.series import factorize, select
+from ifac.model.checks import Checks
+from ifac.model.explanation import Explainer
+from ifac.policy.thresholds import Decisions, Reason
+from ifac.rules.rule import ID_LENGTH
+
+_ACTIONS = pa.array([reason.action for reason in Reason])
+_REASONS = pa.array([reason.name for reason in Reason])
+
+
+def as_table(schema: Schema, decisions: Decisions, bad: Array | None = None) -> pa.Table:
+    """The result's columns after `id`. They are all empty in the rows that are `bad`."""
+    bad = np.zeros(len(decisions), bool) if bad is None else bad
+    labels = pa.array(schema.labels)
+    reason = pa.array(decisions.reason, mask=bad)
+    untested = bad | np.isnan(decisions.reference_rate)
+    rules = pa.array(decisions.rules, pa.string(), mask=untested)
+    decision, prediction = decisions.decision, decisions.prediction
+    score = (decisions.reference_rate - decisions.other_rate).round(9)
+    return pa.table(
+        {
+            "action": _ACTIONS.take(reason),
+            "decision": labels.take(pa.array(decision, mask=bad | (decision < 0))),
+            "reason": _REASONS.take(reason),
+            "prediction": labels.take(pa.array(prediction, mask=bad | (prediction < 0))),
+            "probability": pa.array(decisions.probability, mask=bad | (prediction < 0)),
+            "rule": pc.utf8_slice_codeunits(rules, 0, ID_LENGTH),
+            "situation_score": pa.array(score, mask=untested),
+        }
+    )
+
+
+def as_report(
+    explainer: Explainer,
+    ids: pa.Array,
+    decisions: Decisions,
+    errors: Mapping[int, str],
+    explained: bool,
+) -> pa.Table:
+    """A row of an output file for each decision: with its error or, if asked, its explanation."""
+    bad = np.zeros(len(decisions), bool)
+    bad[list(errors)] = True
+    messages = pa.array([errors[row] for row in sorted(errors)], pa.string())
+    table = as_table(explainer.schema, decisions, bad).add_column(0, "id", ids)
+    message_of_row = pa.array(bad.cumsum() - 1, mask=~bad)
+    table = table.append_column("error", messages.take(message_of_row))
+    if explained:
+        answers = explainer.answers([None] * len(decisions), decisions)
+        documents = [msgspec.json.encode(answer.explanation) for answer in answers]
+        table = table.append_column("explanation", pa.array(documents, pa.binary(), mask=bad))
+    return table
+
+
+def as_text(series: pd.Series) -> pa.Array:
+    """Ids as text, whatever type the file gave them."""
+    if series.dtype != object and (
+        series.dtype.kind in "iu" or pd.api.types.is_string_dtype(series.dtype)
+    ):
+        cells = pa.table({"": series})[0]
+        return pc.utf8_trim_whitespace(cells.cast(pa.string()).combine_chunks())
+    codes, values = factorize(series)
+    spelled = [str(v) if isinstance(v, list | dict) else text(v) for v in values]
+    return pa.array(spelled, pa.string()).take(codes)
+
+
+def as_frame(checks: Checks, decisions: Decisions, frame: pd.DataFrame) -> pd.DataFrame:
+    """The decisions on the rows of `frame`, with its ids and on its index."""
+    nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+    table = as_table(checks.schema, decisions)
+    result: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
+    id_column = checks.spec.id_column
+    ids = select(frame, [], optional=[id_column] if id_column else [])
+    result.insert(0, "id", ids.iloc[:, 0].array if ids.shape[1] else np.arange(len(frame)))
+    return result.set_axis(frame.index)
+
+
+def as_record(row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[Any, Any]:
+    """One row as a mapping in which None is the only missing value."""
+    if isinstance(row, pd.DataFrame):
+        if len(row) != 1:
+            raise IfacError(f"explain takes one row, not {len(row)}")
+        row = {name: series.iloc[0] for name, series in row.items()}  # type: ignore[misc]
+    return {name: None if v is pd.NA or v is pd.NaT else v for name, v in row.items()}
+
+
+def id_of(record: Mapping[Any, Any], spec: Spec) -> str | None:
+    """The record's value in the spec's `id_column`, as text; None if it has none."""
+    return text(Spellings({str(k): v for k, v in record.items()}).find(spec.id_column))

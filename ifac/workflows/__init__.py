@@ -1,0 +1,1 @@
+"""What the commands do: draft a spec, fit, score and evaluate."""

@@ -1,0 +1,119 @@
+"""Scores a file of any size in bounded memory, on all cores."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ifac.core.arrays import Array, in_parallel
+from ifac.core.errors import BadValue
+from ifac.core.rates import GroupRates, group_rates, tally
+from ifac.data.reading import read_chunks
+from ifac.data.writing import format_of, write_tables
+from ifac.model.model import Model
+from ifac.model.results import as_report, as_text
+from ifac.policy.thresholds import Decisions
+from ifac.workflows.progress import RowProgress, no_progress
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What became of a file's rows, with each group's rates before and after the policy."""
+
+    rows: int
+    failed: int
+    first_error: str | None
+    before: dict[str, GroupRates]
+    after: dict[str, GroupRates]
+
+
+@dataclass(frozen=True)
+class Totals:
+    """The counts behind a `Summary`, which can be added up."""
+
+    rows: int
+    failed: int
+    first_error: str | None
+    #: The sum of `stage_tallies`.
+    tallies: Array
+
+    def __add__(self, other: "Totals") -> "Totals":
+        return Totals(
+            self.rows + other.rows,
+            self.failed + other.failed,
+            self.first_error or other.first_error,
+            self.tallies + other.tallies,
+        )
+
+    def summary(self, groups: Sequence[str]) -> Summary:
+        """The counts as rates by group. `groups` are those of the model's schema."""
+        before, after = (group_rates(groups, tally) for tally in self.tallies)
+        return Summary(self.rows, self.failed, self.first_error, before, after)
+
+
+NO_ROWS = Totals(0, 0, None, np.zeros((), np.int64))
+
+
+def score_file(
+    model: Model,
+    source: Path,
+    out: Path,
+    progress: RowProgress = no_progress,
+    *,
+    first_row: int = 0,
+) -> Totals:
+    """Writes a row for each row of `source`. `progress` is told the number done so far."""
+    explained = format_of(out) == "jsonl"
+    totals = NO_ROWS
+
+    def numbered() -> Iterator[tuple[pd.DataFrame, int]]:
+        start = first_row
+        for frame in read_chunks(source, model.schema.names, id_columns(model)):
+            yield frame, start
+            start += len(frame)
+
+    def tables() -> Iterator[pa.Table]:
+        nonlocal totals
+        for table, more in in_parallel(lambda each: _score(model, *each, explained), numbered()):
+            totals += more
+            progress(totals.rows)
+            yield table
+
+    write_tables(tables(), out)
+    return totals
+
+
+def id_columns(model: Model) -> list[str]:
+    """The spec's `id_column` in a list, or no names: the optional columns of a file to score."""
+    return [model.spec.id_column] if model.spec.id_column else []
+
+
+def row_errors(frame: pd.DataFrame, errors: dict[int, BadValue]) -> dict[int, str]:
+    """The message for each bad row, by position. It names the row by its number in the file."""
+    return {at: f"row {frame.index[at]}, {error}" for at, error in errors.items()}
+
+
+def stage_tallies(model: Model, decisions: Decisions) -> Array:
+    """A `rates.tally` of the base model's predictions, and one of the decisions."""
+    unlabelled, groups = np.full(len(decisions), -1), len(model.schema.groups)
+    stages = decisions.prediction, decisions.decision
+    return np.array([tally(decisions.group, stage, unlabelled, groups) for stage in stages])
+
+
+def _score(
+    model: Model, frame: pd.DataFrame, start: int, explained: bool
+) -> tuple[pa.Table, Totals]:
+    rows, bad = model.schema.encode_frame(frame)
+    decisions = model.decide_rows(rows)
+    if model.spec.id_column in frame:
+        ids = as_text(frame[model.spec.id_column])
+    else:
+        ids = pa.array(np.arange(start, start + len(frame)))
+    errors = row_errors(frame, bad)
+    good = decisions.take(np.delete(np.arange(len(frame)), list(bad))) if bad else decisions
+    tallies = stage_tallies(model, good)
+    totals = Totals(len(frame), len(errors), errors[min(errors)] if errors else None, tallies)
+    return as_report(model.explainer, ids, decisions, errors, explained), totals

@@ -1,0 +1,1 @@
+"""The REST API: thin routes, and what every request passes on its way to one."""

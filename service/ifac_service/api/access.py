@@ -1,0 +1,63 @@
+"""Lets a request in: the one place that applies keys, roles and bulkheads."""
+
+from contextlib import ExitStack
+
+from litestar.connection import ASGIConnection
+from litestar.middleware import ASGIMiddleware
+from litestar.types import ASGIApp, Message, Receive, Scope, Send
+
+from ifac_service.api.routing import Route, route_of
+from ifac_service.api.state import AppState, app_state
+from ifac_service.auth import access
+from ifac_service.auth.access import Headers
+from ifac_service.auth.sessions import SESSION_COOKIE, session_key
+from ifac_service.decisions.bulkheads import QUERIES
+from ifac_service.domain.errors import NotAuthenticated
+from ifac_service.domain.identity import ANYONE, Caller
+
+
+class AccessMiddleware(ASGIMiddleware):
+    """Runs after routing, and before the body is read."""
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send, next_app: ASGIApp) -> None:
+        """Authorizes the request, and holds its place in the bulkhead until the answer starts."""
+        if (route := route_of(scope)) is None:
+            # Litestar's own answer to OPTIONS, which only lists the methods.
+            await next_app(scope, receive, send)
+            return
+        await authorize(app_state(scope), route, scope, dict(scope["headers"]))
+        with ExitStack() as place:
+            place.enter_context(route.bulkhead)
+
+            async def leave_and_send(message: Message) -> None:
+                place.close()
+                await send(message)
+
+            await next_app(scope, receive, leave_and_send)
+
+
+async def authorize(state: AppState, route: Route, scope: Scope, headers: Headers) -> None:
+    """Puts the caller in `scope["user"]`, unless the route is public; or refuses the request."""
+    auth_off, public = state.settings.auth == "off", route.roles is None
+    if route.page or (auth_off and not public):
+        # Here a browser needs no secret to be let in, so another site's page could use it.
+        access.refuse_other_sites(headers, allow_links=route.page and route.method == "GET")
+        if auth_off:
+            address = scope["server"][0] if scope["server"] else "localhost"
+            access.refuse_other_hosts(headers, address, state.settings.allowed_hosts)
+    if route.roles is None:
+        return
+    caller = ANYONE if auth_off else access.bearer(headers, state.keyring)
+    if caller is None and route.page:
+        caller = await _signed_in(state, scope)
+    if caller is None:
+        raise NotAuthenticated("Send a valid key as `Authorization: Bearer`.", "Authorization")
+    scope["user"] = caller
+    access.require_role(caller, route.roles)
+
+
+async def _signed_in(state: AppState, scope: Scope) -> Caller | None:
+    if not (token := ASGIConnection(scope).cookies.get(SESSION_COOKIE)):
+        return None
+    with QUERIES:
+        return state.keyring.find(await QUERIES.run(lambda: session_key(state.store, token)))

@@ -1,0 +1,146 @@
+"""Routes that make decisions, look them up and take their outcomes."""
+
+from typing import Any
+
+import msgspec
+from litestar.params import JSONBody
+from msgspec import Struct
+
+from ifac.model.explanation import Answer
+from ifac_service.api.errors import ProblemDocument, as_problem
+from ifac_service.api.requests import decode_json
+from ifac_service.api.routing import LARGE_BODY, SMALL_BODY, Routes
+from ifac_service.api.state import Injected
+from ifac_service.decisions.batcher import Batcher
+from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS
+from ifac_service.decisions.service import DecisionService, ValidatedRequest
+from ifac_service.domain.errors import RequestError, TooLarge
+from ifac_service.domain.field_types import Cursor, PageSize, Text
+from ifac_service.domain.identity import Caller
+from ifac_service.domain.records import History, Outcome, PredictRequest
+from ifac_service.store.decision_log import find_record
+from ifac_service.store.history import history_of, of_subject
+from ifac_service.store.outcomes import record_outcomes
+from ifac_service.store.store import Store
+
+MAX_ROWS = 10_000
+routes = Routes()
+
+
+class Batch(Struct, forbid_unknown_fields=True):
+    """Several requests."""
+
+    #: Each is read by itself, so that a bad one spoils no other.
+    rows: list[msgspec.Raw]
+
+
+class Answers(Struct):
+    """The answers to a batch, in the order of its rows."""
+
+    #: An `Answer` for each row, or `{"error": problem}`.
+    decisions: list[Any]
+
+
+class Outcomes(Struct, forbid_unknown_fields=True):
+    """True labels to record."""
+
+    outcomes: list[Outcome]
+
+
+class Rejected(Struct):
+    """An outcome that was not recorded, and why."""
+
+    id: str
+    error: ProblemDocument
+
+
+class Receipt(Struct):
+    """What became of the outcomes."""
+
+    #: The outcomes that are now on record, whether or not they were before.
+    recorded: int
+    rejected: list[Rejected]
+
+
+class SubjectQuery(Struct, forbid_unknown_fields=True):
+    """Asks for a page of one subject's decisions."""
+
+    subject: Text
+    after: Cursor = 0
+    limit: PageSize = 100
+
+
+class Histories(Struct):
+    """A page of decisions."""
+
+    decisions: list[History]
+    #: The value of `after` for the next page.
+    next: str | None
+
+
+@routes.add("POST", "/predict", ("score",), bulkhead=PREDICTIONS, quiet=True)
+async def predict(
+    data: JSONBody[PredictRequest],
+    caller: Injected[Caller],
+    decision_service: Injected[DecisionService],
+    batcher: Injected[Batcher],
+) -> Answer:
+    """Decide about one person."""
+    return await batcher.submit(decision_service.validate(data, caller.name))
+
+
+@routes.add("POST", "/predict/batch", ("score",), bulkhead=BATCHES, body_limit=LARGE_BODY)
+def predict_batch(
+    data: JSONBody[Batch], caller: Injected[Caller], decision_service: Injected[DecisionService]
+) -> Answers:
+    """Decide up to 10,000 rows. A bad row gets its own error."""
+    _refuse_many(len(data.rows), "rows")
+
+    def validate(row: msgspec.Raw) -> ValidatedRequest | RequestError:
+        if len(row) > SMALL_BODY:
+            return TooLarge(f"The row is over the limit of {SMALL_BODY:,} bytes.")
+        try:
+            return decision_service.validate(decode_json(row, PredictRequest), caller.name)
+        except RequestError as error:
+            return error.with_traceback(None)
+
+    rows = list(map(validate, data.rows))
+    valid = [row for row in rows if isinstance(row, ValidatedRequest)]
+    decided = iter(decision_service.decide(valid) if valid else ())
+    results = (next(decided) if isinstance(row, ValidatedRequest) else row for row in rows)
+    return Answers(
+        [each if isinstance(each, Answer) else {"error": as_problem(each)} for each in results]
+    )
+
+
+@routes.add("POST", "/outcomes", ("score",), bulkhead=BATCHES, body_limit=LARGE_BODY)
+def post_outcomes(
+    data: JSONBody[Outcomes], caller: Injected[Caller], store: Injected[Store]
+) -> Receipt:
+    """Record up to 10,000 true labels. A correction replaces the old label."""
+    _refuse_many(len(data.outcomes), "outcomes")
+    result = record_outcomes(store, data.outcomes, caller.owner)
+    rejected = [Rejected(each.id, as_problem(each.error)) for each in result.rejected]
+    return Receipt(result.recorded, rejected)
+
+
+@routes.add("GET", "/decisions", ("score", "review"))
+def find_decisions(
+    params: Injected[SubjectQuery], caller: Injected[Caller], store: Injected[Store]
+) -> Histories:
+    """List a subject's decisions, oldest first."""
+    found, after = of_subject(store, params.subject.strip(), caller, params.after, params.limit)
+    return Histories(found, None if after is None else str(after))
+
+
+@routes.add("GET", "/decisions/{id}", ("score", "review"))
+def get_decision(
+    path_id: Injected[str], caller: Injected[Caller], store: Injected[Store]
+) -> History:
+    """Get a decision with its verdict and outcome; for reviewers, also its evidence."""
+    return history_of(store, find_record(store, path_id, caller.owner), caller)
+
+
+def _refuse_many(count: int, field: str) -> None:
+    if count > MAX_ROWS:
+        raise TooLarge(f"A request takes at most {MAX_ROWS:,} {field}, not {count:,}.", field)

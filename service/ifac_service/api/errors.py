@@ -1,0 +1,98 @@
+"""The one place where errors become HTTP: a status, and an RFC 9457 problem document."""
+
+import re
+from http import HTTPStatus
+from typing import Any
+
+from litestar import Request, Response
+from litestar.exceptions import (
+    HTTPException,
+    MethodNotAllowedException,
+    NotFoundException,
+    PermissionDeniedException,
+    ValidationException,
+)
+from msgspec import Struct
+
+from ifac_service.api.requests import invalid_input
+from ifac_service.domain import errors
+
+_STATUSES: dict[type[errors.RequestError], int] = {
+    errors.MalformedRequest: 400,
+    errors.NotAuthenticated: 401,
+    errors.NotAllowed: 403,
+    errors.NotFound: 404,
+    errors.TooSlow: 408,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.UnsupportedMediaType: 415,
+    errors.InvalidInput: 422,
+    errors.Overloaded: 429,
+    errors.NoRoomForUpload: 503,
+}
+_HEADERS: dict[type[Exception], dict[str, str]] = {
+    errors.NotAuthenticated: {"www-authenticate": "Bearer"},
+    errors.Overloaded: {"retry-after": "1"},
+    errors.NoRoomForUpload: {"retry-after": "60"},
+    errors.DatabaseUnavailable: {"retry-after": "1"},
+    errors.DuplicateRow: {"retry-after": "1"},
+}
+#: Litestar's messages about a form start a field's place with `data`, the handler's parameter.
+_DATA = re.compile(r" - at `\$\.data`$|(?<= - at `\$)\.data(?=\.)")
+
+
+class ProblemDocument(Struct, omit_defaults=True):
+    """An error, as RFC 9457 describes it."""
+
+    type: str
+    title: str
+    status: int
+    detail: str
+    #: The part of the request that is at fault, such as `features.age`.
+    field: str | None = None
+
+
+def as_problem(error: Exception) -> ProblemDocument:
+    """What the caller is told. Any error that has no name here is a 500, and tells nothing."""
+    if isinstance(error, ValidationException) and error.__cause__:
+        error = invalid_input(_DATA.sub("", str(error.__cause__)))
+    match error:
+        case errors.RequestError():
+            return _problem(_STATUSES[type(error)], error.detail, error.field)
+        case errors.DatabaseUnavailable():
+            detail = "The decision log cannot be reached or written. Try again shortly."
+            return _problem(503, detail)
+        case NotFoundException():
+            return _problem(404, "There is no such route. /openapi.json lists them.")
+        case MethodNotAllowedException():
+            return _problem(405, f"This route takes {headers_for(error)['allow']}.")
+        case PermissionDeniedException():
+            # Only Litestar's check of a form's token raises this.
+            return _problem(403, "This form is out of date. Load the page again.", "token")
+        case HTTPException() if error.status_code < 500:
+            return _problem(error.status_code, f"{error.detail}.")
+        case _:
+            return _problem(500, "This is a fault of IFAC's.")
+
+
+def headers_for(error: Exception) -> dict[str, str]:
+    """The headers that go with the error's status."""
+    if isinstance(error, MethodNotAllowedException):
+        methods = (error.headers or {})["allow"].split(", ")
+        return {"allow": ", ".join(method for method in sorted(methods) if method != "OPTIONS")}
+    return _HEADERS.get(type(error), {})
+
+
+def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
+    """The API's exception handler."""
+    problem = as_problem(error)
+    return Response(
+        problem,
+        status_code=problem.status,
+        headers=headers_for(error),
+        media_type="application/problem+json",
+    )
+
+
+def _problem(status: int, detail: str, field: str | None = None) -> ProblemDocument:
+    return ProblemDocument("about:blank", HTTPStatus(status).phrase, status, detail, field)

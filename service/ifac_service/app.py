@@ -1,0 +1,95 @@
+"""Builds the ASGI app."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+
+from litestar import Litestar, Router
+
+from ifac_service import routes
+from ifac_service.api.access import AccessMiddleware
+from ifac_service.api.errors import problem_response
+from ifac_service.api.fast_path import PredictFastPath
+from ifac_service.api.middleware import RequestMiddleware, remember_error
+from ifac_service.api.requests import StrictRequest
+from ifac_service.api.state import DEPENDENCIES, AppState
+from ifac_service.auth.keys import Keyring
+from ifac_service.console.forms import FormMiddleware
+from ifac_service.console.pages import error_page
+from ifac_service.decisions.batcher import Batcher
+from ifac_service.decisions.service import DecisionService
+from ifac_service.domain.settings import Settings
+from ifac_service.jobs.supervisor import Supervisor
+from ifac_service.monitoring.readiness import Readiness
+from ifac_service.startup import prepare
+from ifac_service.store.store import Store
+
+
+def create_app(
+    settings: Settings, *, version: str | None = None, runs_jobs: bool = True
+) -> Litestar:
+    """The whole service, for an ASGI server or for a test client in this process.
+
+    It serves `settings.model`. A server with several workers instead calls `prepare` once and
+    passes each the `version` that it got, so that a worker that is replaced serves what the others
+    do. One of them `runs_jobs`. Jobs, and changes to the keys file, need the app's lifespan.
+    """
+    state = _open_state(settings, version or prepare(settings))
+    console = Router(
+        "/",
+        route_handlers=routes.CONSOLE,
+        middleware=[FormMiddleware],
+        exception_handlers={Exception: error_page},
+    )
+    app = Litestar(
+        [Router("/", route_handlers=routes.API), console],
+        dependencies=DEPENDENCIES,
+        middleware=[AccessMiddleware()],
+        request_class=StrictRequest,
+        exception_handlers={Exception: problem_response},
+        after_exception=[remember_error],
+        lifespan=[_background_work(state, runs_jobs)],
+        openapi_config=None,
+        # Litestar's own log and debug pages would show what a request said.
+        logging_config=None,
+        debug=False,
+    )
+    app.state.ifac = state
+    (predict,) = (handler for handler in routes.API if handler.opt["route"].path == "/predict")
+    fast_path = PredictFastPath(app.asgi_handler, state, predict)
+    app.asgi_handler = RequestMiddleware(fast_path, state.readiness)
+    return app
+
+
+def _open_state(settings: Settings, version: str) -> AppState:
+    store = Store(settings.database_url)
+    model = store.serve(version)
+    decision_service = DecisionService(store, model, settings.audit_rate)
+    return AppState(
+        settings=settings,
+        store=store,
+        model=model,
+        decision_service=decision_service,
+        batcher=Batcher(decision_service),
+        keyring=Keyring(settings.keys_file),
+        readiness=Readiness(store),
+    )
+
+
+@asynccontextmanager
+async def _background_work(state: AppState, runs_jobs: bool) -> AsyncIterator[None]:
+    stopping = threading.Event()
+
+    def watch_keys() -> None:
+        while not stopping.wait(0.5):
+            state.keyring.refresh()
+
+    with ExitStack() as on_shutdown:
+        on_shutdown.callback(state.store.close)
+        if runs_jobs:
+            supervisor = Supervisor(state.store, state.settings)
+            supervisor.start()
+            on_shutdown.callback(supervisor.close)
+        threading.Thread(target=watch_keys, name="keys", daemon=True).start()
+        on_shutdown.callback(stopping.set)
+        yield

@@ -1,0 +1,34 @@
+"""The `ifac` command: the library's commands and the service's."""
+
+import typer
+
+from ifac.cli import evaluate, init, models
+from ifac.cli.terminal import run
+from ifac_service.cli import keys, records, scoring, serving
+
+app = typer.Typer(
+    help="A fairness check and a human between a classifier and the people it decides about.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(init.init)
+app.command()(models.fit)
+app.command()(models.rules)
+app.command()(scoring.score)
+app.command()(evaluate.evaluate)
+app.command()(serving.serve)
+app.command()(serving.demo)
+app.command()(serving.build)
+app.add_typer(keys.app, name="keys")
+app.command()(records.outcomes)
+app.command()(records.export)
+app.command()(records.erase)
+app.command()(records.purge)
+app.command()(records.migrate)
+
+
+def main() -> None:
+    """The entry point of the `ifac` command."""
+    run(app)

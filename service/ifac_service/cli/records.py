@@ -1,0 +1,97 @@
+"""Commands that work on the decision log: outcomes, export, erase, purge and migrate."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from ifac.cli.terminal import Data, note
+from ifac.core.errors import IfacError
+
+if TYPE_CHECKING:
+    from ifac_service.store.store import Store
+
+DatabaseUrl = Annotated[
+    str | None,
+    typer.Option("--database", metavar="URL", help="By default IFAC_DATABASE_URL, or ifac.db."),
+]
+
+
+def outcomes(data: Data, database: DatabaseUrl = None) -> None:
+    """Load true labels from a file with `decision_id` (or `id`) and `outcome`."""
+    from ifac.cli.score_summary import SOME_ROWS_FAILED
+    from ifac_service.cli.outcome_files import load_outcomes
+
+    recorded = failed = 0
+    with _store(database) as store:
+        for count, errors in load_outcomes(store, data):
+            recorded, failed = recorded + count, failed + len(errors)
+            for error in errors:
+                note(error)
+    print(f"Outcomes recorded: {recorded:,}. Rejected: {failed:,}.")
+    if failed:
+        raise typer.Exit(SOME_ROWS_FAILED)
+
+
+def export(
+    out: Annotated[Path, typer.Option(help="A .csv, .parquet or .jsonl file to write.")],
+    start: Annotated[str, typer.Option("--from", help="An ISO date or time.")] = "1970-01-01",
+    end: Annotated[str | None, typer.Option("--to", help="A date includes its day.")] = None,
+    subject: Annotated[str | None, typer.Option(help="Only this subject's decisions.")] = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Export logged decisions with their features, verdicts and outcomes."""
+    from ifac.data.writing import format_of, write_tables
+    from ifac_service.domain.clock import parse_time
+    from ifac_service.store import history
+
+    try:
+        period = parse_time(start), parse_time(end, end=True) if end else time.time_ns()
+    except ValueError as error:
+        raise IfacError(f"--from and --to take an ISO date or time ({error})") from None
+    flat = format_of(out) != "jsonl"
+    with _store(database) as store:
+        write_tables(history.export(store, *period, subject and subject.strip(), flat), out)
+    note(f"Wrote {out}. It holds personal data.")
+
+
+def erase(subject: str, database: DatabaseUrl = None) -> None:
+    """Delete a subject's decisions, verdicts, notes and pending job rows."""
+    from ifac_service.store import retention
+
+    with _store(database) as store:
+        decisions, rows = retention.erase(store, subject.strip())
+    print(f"Decisions erased: {decisions:,}. Job rows erased: {rows:,}.")
+    note("If a model was fitted on this person's record, fit it again without that record.")
+
+
+def purge(
+    older_than: Annotated[float, typer.Option(min=0, max=36500, metavar="DAYS")],
+    source: Annotated[Literal["online", "job"] | None, typer.Option()] = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Delete decisions by age. The hourly counts behind the rates stay."""
+    from ifac_service.domain.clock import HOUR
+    from ifac_service.store import retention
+
+    with _store(database) as store:
+        deleted = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
+    print(f"Decisions purged: {deleted:,}.")
+
+
+def migrate(database: DatabaseUrl = None) -> None:
+    """Create or update the database's tables, as a server also does when it starts."""
+    with _store(database, create=True):
+        print("The database is up to date.")
+
+
+@contextmanager
+def _store(url: str | None, *, create: bool = False) -> Iterator["Store"]:
+    from ifac_service.domain.settings import read_settings
+    from ifac_service.store.store import open_store
+
+    with closing(open_store(read_settings(database_url=url), create=create)) as store:
+        yield store

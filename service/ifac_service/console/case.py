@@ -1,0 +1,113 @@
+"""One decision with its evidence, and the verdict on it."""
+
+from litestar.params import URLEncodedBody
+from msgspec import Struct
+
+from ifac.model.model import Model
+from ifac_service.api.errors import ProblemDocument, as_problem
+from ifac_service.api.requests import convert_fields
+from ifac_service.api.reviews import NewVerdict
+from ifac_service.api.state import Injected
+from ifac_service.console.evidence import person, sides
+from ifac_service.console.pages import Page, PageRequest, Pages, link, redirect, render
+from ifac_service.console.queue import View, to_next_case
+from ifac_service.domain.errors import RequestError
+from ifac_service.domain.field_types import Cursor, Text
+from ifac_service.domain.identity import Caller
+from ifac_service.domain.records import DecisionRecord, Verdict
+from ifac_service.store import reviews
+from ifac_service.store.decision_log import find_record
+from ifac_service.store.history import history_of
+from ifac_service.store.store import Store
+
+routes = Pages()
+
+
+class CaseView(View, kw_only=True):
+    """The query of a case's page."""
+
+    id: Text
+
+
+class Draft(Struct):
+    """As typed. It is checked later, so that a refusal can show it again."""
+
+    decision: str = ""
+    note: str = ""
+    replaces: Cursor | None = None
+    then_next: bool = False
+
+
+@routes.page("GET", "/console/case")
+def case_page(
+    request: PageRequest, params: Injected[CaseView], store: Injected[Store], model: Injected[Model]
+) -> Page:
+    """Shows a decision with its evidence, and the form for a verdict."""
+    return _show(request, store, model, params, Draft(), None)
+
+
+@routes.page("POST", "/console/case")
+def give_verdict(
+    request: PageRequest,
+    params: Injected[CaseView],
+    data: URLEncodedBody[Draft],
+    caller: Injected[Caller],
+    store: Injected[Store],
+    model: Injected[Model],
+) -> Page:
+    """Saves a verdict. If it is refused, the page shows why, and keeps the note."""
+    # Browsers send CR LF for the line ends that they count as one character.
+    data.note = data.note.replace("\r\n", "\n")
+    record = find_record(store, params.id, None)
+    try:
+        verdict = _save(store, record, caller.name, data)
+    except RequestError as error:
+        return _show(request, store, model, params, data, as_problem(error))
+    if data.then_next:
+        return to_next_case(store, caller.name, params, record.timestamp, verdict.id)
+    return redirect(link("case", id=params.id, **params.filters, saved=verdict.id))
+
+
+def _save(store: Store, record: DecisionRecord, reviewer: str, draft: Draft) -> Verdict:
+    new = convert_fields({"decision": draft.decision, "note": draft.note}, NewVerdict)
+    try:
+        return reviews.add_verdict(
+            store, record.id, new.decision, reviewer, new.note, draft.replaces
+        )
+    except RequestError:
+        # A double click sends the form twice, and the second loses to the first.
+        sent = reviewer, draft.decision, draft.note, draft.replaces
+        for last in reviews.verdicts_of(store, [record.timestamp], notes=True)[-1:]:
+            if (last.reviewer, str(last.decision), last.note, last.replaces) == sent:
+                return last
+        raise
+
+
+def _show(
+    request: PageRequest,
+    store: Store,
+    served: Model,
+    view: CaseView,
+    draft: Draft,
+    refusal: ProblemDocument | None,
+) -> Page:
+    record = find_record(store, view.id, None)
+    history, model = history_of(store, record, request.user), store.model(record.model)
+    return render(
+        request,
+        store,
+        "case.html",
+        refusal.status if refusal else 200,
+        view=view,
+        saved=view.saved_verdict(store),
+        case=history,
+        place=record.timestamp,
+        queued=reviews.case_at(store, record.timestamp),
+        served=served.version,
+        target=model.spec.target,
+        labels=model.schema.labels,
+        person=person(model.schema, history),
+        sides=sides(model.schema, history),
+        draft=draft,
+        refusal=refusal,
+    )

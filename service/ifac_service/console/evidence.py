@@ -1,0 +1,98 @@
+"""Lays a case's values beside its neighbours', and finds where they differ."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ifac.core.rates import UNDISCLOSED
+from ifac.core.values import text
+from ifac.data.encoding.column import Column
+from ifac.data.encoding.schema import Schema
+from ifac.situation.situation_test import Neighbour
+from ifac_service.domain.records import History
+
+#: Ties can bring in thousands of records. Those past this many more than k are summed up.
+MOST_TIED = 100
+Difference = Literal["higher", "lower", "differs"]
+
+
+@dataclass(frozen=True)
+class Value:
+    """One of the person's values, with its column's role."""
+
+    name: str
+    #: None if it is missing.
+    shown: str | None
+    role: Literal["sensitive", "grounded", "other"]
+    unseen: bool
+
+
+@dataclass(frozen=True)
+class Row:
+    """A neighbour, with each value and how it differs from the case."""
+
+    neighbour: Neighbour
+    #: For each sensitive and each legally grounded column.
+    cells: list[tuple[str | None, Difference | None]]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side's table of neighbours."""
+
+    title: str
+    favourable_rate: float
+    rows: list[Row]
+    left_out: Sequence[Neighbour]
+
+
+def person(schema: Schema, case: History) -> list[Value]:
+    """The person's values, as the page lists them."""
+    features = case.features or {}
+    items = schema.encode_record(features).items[0].tolist()
+    values = []
+    for at, (column, item) in enumerate(zip(schema.columns, items, strict=True)):
+        shown = None if item == column.missing else text(features[column.name])
+        unseen = case.base is None and item in column.unseen
+        if at < len(schema.sensitive):
+            values.append(Value(column.name, shown or UNDISCLOSED, "sensitive", unseen))
+        else:
+            role: Literal["grounded", "other"] = "grounded" if column.grounded else "other"
+            values.append(Value(column.name, shown, role, unseen))
+    return values
+
+
+def sides(schema: Schema, case: History) -> list[Side]:
+    """The two tables of neighbours, or none if there was no situation test."""
+    test = case.explanation.situation_test
+    if not (test and test.neighbours and case.features):
+        return []
+    columns = [*schema.sensitive, *(schema.columns[at] for at in schema.grounded)]
+    # In the model's spelling, as the neighbours are, so that `sales` does not differ from `Sales`.
+    own = [column.decode(column.encode(case.features[column.name])) for column in columns]
+
+    def row(neighbour: Neighbour) -> Row:
+        theirs = [neighbour.features[column.name] for column in columns]
+        differences = map(difference, columns, own, theirs)
+        return Row(neighbour, list(zip(map(text, theirs), differences, strict=True)))
+
+    most = test.k + MOST_TIED
+    reference = f"In the reference group ({schema.groups[schema.reference_group]})"
+    return [
+        Side(title, rate, list(map(row, found[:most])), found[most:])
+        for title, rate, found in (
+            (reference, test.reference_rate, test.neighbours["reference"]),
+            ("Among everyone else", test.other_rate, test.neighbours["other"]),
+        )
+    ]
+
+
+def difference(
+    column: Column, own: str | float | None, theirs: str | float | None
+) -> Difference | None:
+    """How a neighbour's value differs from the person's; None if it does not."""
+    if own == theirs:
+        return None
+    if own is None or theirs is None or column.kind == "nominal":
+        return "differs"
+    return "higher" if column.encode(theirs) > column.encode(own) else "lower"

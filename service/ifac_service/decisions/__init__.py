@@ -1,0 +1,1 @@
+"""Deciding and logging requests, in batches and within limits."""

@@ -1,0 +1,81 @@
+"""Lets concurrent requests share one call of the model and one commit."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ifac.model.explanation import Answer
+from ifac_service.decisions.bulkheads import PREDICTIONS
+from ifac_service.decisions.service import DecisionService, ValidatedRequest
+from ifac_service.domain.errors import DatabaseUnavailable
+from ifac_service.store.database import TIMEOUT
+
+#: Turns of the event loop, each of which takes microseconds when it has nothing to do.
+TURNS = 4
+#: The largest batch: it may hold the event loop, which accepts one connection in each turn.
+MAX_BATCH = 64
+
+
+class Batcher:
+    """Never waits for a batch to fill: a batch is whatever has come in by the time it starts."""
+
+    def __init__(self, service: DecisionService) -> None:
+        self._service = service
+        self._waiting: list[tuple[ValidatedRequest, asyncio.Future[Answer]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, request: ValidatedRequest) -> asyncio.Future[Answer]:
+        """The answer, which comes once the request's batch has been committed."""
+        loop = asyncio.get_running_loop()
+        future: asyncio.Future[Answer] = loop.create_future()
+        self._waiting.append((request, future))
+        self._task = self._task or loop.create_task(self._drain())
+        return future
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            await self._gather()
+            batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
+            started = time.monotonic()
+            results: Sequence[Answer | Exception]
+            try:
+                results = await self._decide([request for request, _ in batch])
+            except Exception as error:
+                results = [error] * len(batch)
+            for (_, future), result in zip(batch, results, strict=True):
+                if future.done():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+            await self._give_way(time.monotonic() - started)
+        self._task = None
+
+    async def _gather(self) -> None:
+        """Takes in what has already reached the sockets, since a commit costs many rows' time."""
+        for _ in range(TURNS):
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            if len(self._waiting) == before:
+                return
+
+    async def _give_way(self, seconds: float) -> None:
+        """Lets answers leave and requests come in. Under load, new connections need many turns."""
+        until = time.monotonic() + seconds
+        for turn in range(TURNS + len(self._waiting) // 2):
+            if turn >= TURNS and time.monotonic() > until:
+                return
+            await asyncio.sleep(0)
+
+    async def _decide(self, requests: list[ValidatedRequest]) -> Sequence[Answer | Exception]:
+        if self._service.store.sqlite:
+            # Waking a thread takes as long as deciding, so it is only for what must wait.
+            with suppress(DatabaseUnavailable):
+                return self._service.decide(requests, timeout=0)
+        try:
+            async with asyncio.timeout(3 * TIMEOUT):
+                return await PREDICTIONS.run(lambda: self._service.decide(requests))
+        except TimeoutError:
+            raise DatabaseUnavailable("the database does not answer") from None

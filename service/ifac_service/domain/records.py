@@ -1,0 +1,156 @@
+"""The records that the layers pass to one another. Times are as in `clock`, labels 1 or 0."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, NamedTuple
+
+from msgspec import Meta, Struct
+
+from ifac.core.rates import GroupRates
+from ifac.core.values import Label
+from ifac.model.explanation import Answer
+from ifac.policy.thresholds import Reason
+from ifac_service.domain.field_types import Id, LabelText, Text
+
+#: Where a decision came from: a request, or a row of a job.
+Source = Literal["online", "job"]
+JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
+ReasonName = Literal[*Reason.__members__]  # type: ignore[valid-type]
+
+
+class PredictRequest(Struct, forbid_unknown_fields=True, gc=False):
+    """One person to decide about."""
+
+    features: dict[str, Any]
+    #: Names the decision, and makes retries safe.
+    id: Id | None = None
+    #: The caller's key for the person, for look-up and erasure.
+    subject: Id | None = None
+
+
+class DecisionRecord(NamedTuple):
+    """A row of the table `decisions`, where `tables.py` describes the fields."""
+
+    timestamp: int
+    id: str
+    model: str
+    source: Source
+    caller: str
+    subject: str | None
+    row_id: str | None
+    features: str
+    group: int
+    unseen: int
+    prediction: int
+    probability: float | None
+    confidence: float | None
+    rules: str
+    reference_rate: float | None
+    other_rate: float | None
+    unfair: int
+    reason: int
+    threshold: float | None
+    verdict: int | None
+    outcome: int | None
+    observed: int | None
+    arrived: int | None
+
+
+class Outcome(Struct, forbid_unknown_fields=True):
+    """The true label of a decision."""
+
+    id: Id
+    outcome: LabelText
+    observed_at: datetime | None = None
+
+
+class QueueFilter(Struct, forbid_unknown_fields=True):
+    """Chooses among the open cases. A case must match every field that is given."""
+
+    reason: ReasonName | None = None
+    group: Annotated[str, Meta(pattern=r"^[^\x00]*$")] | None = None
+    #: The id of the rule that the explanation leads with.
+    rule: Text | None = None
+    min_age_hours: Annotated[float, Meta(ge=0, le=1e6)] | None = None
+
+
+class Case(Struct):
+    """A decision that waits for a reviewer."""
+
+    id: str
+    time: datetime
+    model: str
+    action: str
+    reason: str
+    group: str
+    rule: str | None
+    #: The reviewer who holds the case.
+    claimed_by: str | None
+
+
+class Verdict(Struct, omit_defaults=True):
+    """A reviewer's decision on a case."""
+
+    #: The verdict's own number: the feed's cursor, and what `replaces` names.
+    id: int
+    decision_id: str
+    decision: Label
+    reviewer: str
+    time: datetime
+    replaces: int | None
+    #: For reviewers only.
+    note: str | None = None
+
+
+class History(Answer, omit_defaults=True):
+    """A logged decision, with all that came after it."""
+
+    time: datetime
+    source: str
+    caller: str
+    subject: str | None
+    group: str
+    #: The latest verdict.
+    review: Verdict | None
+    outcome: Label | None
+    observed_at: datetime | None
+    #: The verdict if there is one, else the automated decision: what the person received.
+    final_decision: Label | None
+    #: For reviewers only, as are the verdicts that the latest replaced.
+    features: dict[str, Any] | None = None
+    earlier_reviews: list[Verdict] | None = None
+
+
+class JobRecord(NamedTuple):
+    """A row of the table `jobs`, where `tables.py` describes the fields."""
+
+    id: str
+    caller: str
+    idempotency_key: str | None
+    sha256: str
+    model: str
+    review: bool
+    named_rows: bool
+    status: JobStatus
+    rows: int
+    done: int
+    failed: int
+    tallies: bytes
+    created: int
+    finished: int | None
+    leased_until: int
+
+
+class Job(Struct):
+    """A job's status and progress, as its caller sees them."""
+
+    id: str
+    status: JobStatus
+    model: str
+    rows: int
+    #: The rows dealt with so far, and how many of these were bad.
+    done: int
+    failed: int
+    created: datetime
+    finished: datetime | None
+    #: By stage (`base` and `automated`), then by group.
+    rates: dict[str, dict[str, GroupRates]]

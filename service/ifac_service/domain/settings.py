@@ -1,0 +1,38 @@
+"""The service's settings, from environment variables that start with IFAC_."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ifac.core.errors import IfacError
+
+
+class Settings(BaseSettings):
+    """Each field is read from `IFAC_` and its name in capitals, unless it is passed in."""
+
+    model_config = SettingsConfigDict(env_prefix="IFAC_", env_ignore_empty=True, frozen=True)
+
+    #: The model folder. A Bento serves its own unless this is set.
+    model: Path | None = None
+    database_url: str = "sqlite:///ifac.db"
+    #: Set where there may be several replicas, each of which would get its own SQLite file.
+    require_postgres: bool = False
+    keys_file: Path = Path("ifac-keys.toml")
+    auth: Literal["on", "off"] = "on"
+    #: With auth off, the host names besides localhost that may reach a loopback address.
+    allowed_hosts: str = ""
+    workers: int = Field(1, ge=1)
+    window_days: int = Field(7, ge=1, le=366)
+    #: The share of automated decisions that join the review queue, for audit.
+    audit_rate: float = Field(0.0, ge=0, le=1)
+
+
+def read_settings(**overrides: Any) -> Settings:
+    """The environment's settings, under any overrides that are not None."""
+    try:
+        return Settings(**{key: value for key, value in overrides.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise IfacError(f"IFAC_{str(first['loc'][0]).upper()}: {first['msg']}") from None

@@ -1,0 +1,124 @@
+"""The text of `/metrics`. An undefined rate is absent, never 0."""
+
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from ifac.core.rates import GroupRates, Rate
+from ifac_service.domain.errors import DatabaseUnavailable
+from ifac_service.monitoring import counters
+from ifac_service.monitoring.fairness import Report, over_window
+from ifac_service.store.reviews import backlog
+from ifac_service.store.store import Store
+
+_RATES = {
+    "pdr": "positive_decision_rate",
+    "fnr": "false_negative_rate",
+    "fpr": "false_positive_rate",
+}
+_HELP = {
+    "positive_decision_rate": "Share of decisions that are favourable",
+    "false_negative_rate": "Share of favourable outcomes that had an unfavourable decision",
+    "false_positive_rate": "Share of unfavourable outcomes that had a favourable decision",
+    "abstention_rate": "Share of requests that were abstained from",
+    "overrule_rate": "Share of verdicts that went against the decision or prediction",
+    "coverage": "Share of requests that were kept or flipped",
+    "coverage_target": "The coverage that the model was calibrated for",
+    "unseen_rate": "Share of requests with a value that the model has never seen",
+    "outcome_share": "Share of final decisions that have an outcome",
+    "rate_gap": "Largest group's rate less the smallest's",
+    "four_fifths_ratio": "Lowest positive decision rate over the highest",
+    "drift_score": "Standard errors between a group's automated rate and its baseline",
+    "input_drift": "Population stability index of an input against its baseline",
+    "rule_hits": "Decisions in the window that the rule matched",
+    "review_queue_length": "Open cases",
+    "review_queue_age_seconds": "Age of the oldest open case",
+    "paused": "1 while automated decisions are paused",
+    "database_up": "1 if this scrape could read the database",
+    "model_info": "The model version that this replica serves",
+}
+_COMPANIONS = {
+    "": "",
+    "_lower": ": lower end of the 95% Wilson interval",
+    "_upper": ": upper end of the 95% Wilson interval",
+    "_cases": ": rows that it rests on",
+    "_baseline": ": value at fit time",
+}
+
+
+class _Gauges(Collector):
+    def __init__(self) -> None:
+        self._families: dict[str, GaugeMetricFamily] = {}
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        yield from self._families.values()
+
+    def set(self, name: str, value: float | None, labels: dict[str, str], suffix: str = "") -> None:
+        if value is None:
+            return
+        if (full := f"ifac_{name}{suffix}") not in self._families:
+            self._families[full] = GaugeMetricFamily(full, f"{_HELP[name]}{_COMPANIONS[suffix]}.")
+        self._families[full].add_sample(full, labels, value)
+
+    def rate(
+        self, name: str, rate: Rate, labels: dict[str, str], baseline: Rate | None = None
+    ) -> None:
+        then = baseline.value if baseline else None
+        values = (rate.value, rate.lower, rate.upper, rate.cases, then)
+        for suffix, value in zip(_COMPANIONS, values, strict=True):
+            self.set(name, value, labels, suffix)
+
+
+def exposition(store: Store, served: str, window_days: int) -> bytes:
+    """Every metric, in Prometheus's text format. `served` is this replica's model version."""
+    gauges = _Gauges()
+    gauges.set("model_info", 1, {"model": served})
+    try:
+        for report in over_window(store, window_days):
+            _add_report(gauges, report)
+        length, age = backlog(store)
+        gauges.set("review_queue_length", length, {})
+        gauges.set("review_queue_age_seconds", age, {})
+        gauges.set("paused", store.pause()[0], {})
+        gauges.set("database_up", 1, {})
+    except DatabaseUnavailable:
+        # The counters below are what tells an operator about the outage.
+        gauges.set("database_up", 0, {})
+    registry = CollectorRegistry()
+    registry.register(gauges)
+    registry.register(counters.collector())
+    return generate_latest(registry)
+
+
+def _add_report(gauges: _Gauges, report: Report) -> None:
+    origin = {"model": report.model, "source": report.source}
+    for name, stage in report.stages.items():
+        at_stage = origin | {"stage": name}
+        for group, rates in stage.groups.items():
+            then: GroupRates | None = report.baseline.get(name, {}).get(group)
+            for field, metric in _RATES.items():
+                labels = at_stage | {"group": group}
+                gauges.rate(metric, getattr(rates, field), labels, getattr(then, field, None))
+            if name == "automated":
+                labels = origin | {"group": group}
+                baseline = then.abstention if then else None
+                gauges.rate("abstention_rate", rates.abstention, labels, baseline)
+        for field, value in stage.gaps.items():
+            gauges.set("rate_gap", value, at_stage | {"rate": field})
+        gauges.set("four_fifths_ratio", stage.four_fifths_ratio, at_stage)
+    gauges.rate("coverage", report.coverage, origin)
+    gauges.set("coverage_target", report.coverage_target, origin)
+    gauges.rate("unseen_rate", report.unseen, origin)
+    for group, drift in report.drift.items():
+        for field, score in vars(drift).items():
+            gauges.set("drift_score", score, origin | {"group": group, "rate": field})
+    for decision, share in report.outcome_share.items():
+        gauges.rate("outcome_share", share, origin | {"decision": decision})
+    for group, share in report.overruled.items():
+        gauges.rate("overrule_rate", share, origin | {"group": group})
+    for rule, hits in report.rules.items():
+        gauges.set("rule_hits", hits.hits, origin | {"rule": rule})
+    for feature, index in report.input_drift.items():
+        gauges.set("input_drift", index, origin | {"feature": feature})

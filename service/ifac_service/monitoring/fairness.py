@@ -1,0 +1,232 @@
+"""Each group's rates at the three stages, over the sliding window or any past period."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from ifac.core.arrays import Array
+from ifac.core.rates import (
+    LEAST_ROWS,
+    RATES,
+    GroupRates,
+    Rate,
+    drift,
+    four_fifths_ratio,
+    gap,
+    group_rates,
+    rate,
+)
+from ifac.model.model import Model
+from ifac.policy.kinds import KINDS
+from ifac.policy.thresholds import DECISION, Reason
+from ifac_service.domain.clock import HOUR
+from ifac_service.store import rollups
+from ifac_service.store.rollups import CUBE, Bucket, Rollup
+from ifac_service.store.store import Store
+
+#: A group's recent PDR rests on its latest whole hours that hold this many automated decisions.
+RECENT = 600
+
+_LABELS = np.array([0, 1, -1])
+_prediction, _reason, _verdict = np.indices(CUBE[:3])
+_automated = DECISION[np.minimum(_reason, len(Reason) - 1), _prediction]
+_reviewed = _LABELS[_verdict] >= 0
+#: For each stage, the decision in each cell of prediction, reason and verdict.
+_STAGES = {
+    "base": _LABELS[_prediction],
+    "automated": _automated,
+    "final": np.where(_reviewed, _LABELS[_verdict], _automated),
+}
+#: What a reviewer was shown: the decision or, for an abstention, the prediction.
+_proposed = np.where(_automated >= 0, _automated, _STAGES["base"])
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Each group's rates at one stage, and the gaps between them."""
+
+    groups: dict[str, GroupRates]
+    gaps: dict[str, float | None]
+    four_fifths_ratio: float | None
+    #: The groups whose PDR rests on too few rows, and which are in no gap.
+    too_small: list[str]
+
+
+@dataclass(frozen=True)
+class Drift:
+    """Standard errors from the baseline, at the stage `automated`."""
+
+    pdr: float | None
+    fnr: float | None
+    #: Of the latest decisions alone, in which a fresh change is not diluted by the window.
+    #: None until the group has `RECENT` of them.
+    recent_pdr: float | None
+
+
+@dataclass(frozen=True)
+class RuleHits:
+    """How many decisions a rule matched, and what reviewers made of them."""
+
+    hits: int
+    reviewed: int
+    #: The reviewed cases in which the verdict went against the prediction, as the rule suggests.
+    agreed: int
+
+
+@dataclass(frozen=True)
+class Report:
+    """One model version's decisions from one source."""
+
+    model: str
+    source: str
+    decisions: int
+    coverage: Rate
+    coverage_target: float
+    #: The share of requests with a value that the model has never seen.
+    unseen: Rate
+    stages: dict[str, Stage]
+    baseline: dict[str, dict[str, GroupRates]]
+    drift: dict[str, Drift]
+    #: The share of favourable and of unfavourable final decisions that have an outcome.
+    outcome_share: dict[str, Rate]
+    #: By group, the share of verdicts that went against what the reviewer was shown.
+    overruled: dict[str, Rate]
+    rules: dict[str, RuleHits]
+    #: Each input's population stability index against the baseline.
+    input_drift: dict[str, float]
+
+
+@dataclass(frozen=True)
+class _WindowTotals:
+    """One model's counts from one source, which are added up from the newest hour back."""
+
+    decided: Rollup
+    arrived: Rollup
+    recent: Rollup
+
+    def extend_recent(self) -> None:
+        """Takes the hours so far as recent, for each group that had too few decisions before."""
+        too_few = self.recent.cube[:, _automated >= 0].sum(axis=(1, 2)) < RECENT
+        self.recent.cube[too_few] = self.decided.cube[too_few]
+
+
+def window_start(days: int) -> int:
+    """The window is whole hours: the current one, and `days` before it."""
+    return (time.time_ns() // HOUR - 24 * days) * HOUR
+
+
+def over_window(store: Store, days: int, *, recent_pdr: bool = True) -> list[Report]:
+    """Error rates count the outcomes that arrived in the window, however old their decisions."""
+    first, end = window_start(days) // HOUR, 2**31 - 1
+    totals: dict[tuple[str, str], _WindowTotals] = {}
+
+    def totals_of(bucket: Bucket) -> _WindowTotals:
+        if (bucket.model, bucket.source) not in totals:
+            model = store.model(bucket.model)
+            zeros = Rollup.zeros(model), Rollup.zeros(model), Rollup.zeros(model)
+            totals[bucket.model, bucket.source] = _WindowTotals(*zeros)
+        return totals[bucket.model, bucket.source]
+
+    newest_first = rollups.hourly(store, "decided", first, end)
+    for _, one_hour in groupby(newest_first, lambda each: each[0].hour):
+        buckets = set()
+        for bucket, stored in one_hour:
+            totals_of(bucket).decided.add_stored(stored)
+            buckets.add(bucket)
+        if recent_pdr:
+            for bucket in buckets:
+                totals_of(bucket).extend_recent()
+    for bucket, stored in rollups.hourly(store, "arrived", first, end):
+        totals_of(bucket).arrived.add_stored(stored)
+    return [
+        _report(source, each.decided, each.arrived.cube, each.recent.cube)
+        for (_, source), each in sorted(totals.items())
+        if each.decided.cube.any() or each.arrived.cube.any()
+    ]
+
+
+def over_period(store: Store, start: int, end: int) -> list[Report]:
+    """The decisions made in the period, with every outcome that they have by now."""
+    totals = sorted(rollups.between(store, start, end).items())
+    return [_report(source, counts, counts.cube, None) for (_, source), counts in totals]
+
+
+def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None) -> Report:
+    model, cube = decided.model, decided.cube
+    groups, policy = model.schema.groups, model.spec.policy
+    rates = {
+        stage: group_rates(groups, _tally(cube, stage), _tally(outcomes, stage))
+        for stage in _STAGES
+    }
+    latest = {} if recent is None else group_rates(groups, _tally(recent, "automated"))
+    final = _tally(cube, "final").sum(axis=0)
+    judged = cube[:, _reviewed & (_proposed >= 0)].sum(axis=(1, 2))
+    against = cube[:, _reviewed & (_proposed == 1 - _LABELS[_verdict])].sum(axis=(1, 2))
+    return Report(
+        model.version,
+        source,
+        decisions=int(cube.sum()),
+        coverage=rate(cube[:, _automated >= 0].sum(), cube.sum()),
+        coverage_target=policy.coverage if KINDS[policy.kind].abstains else 1.0,
+        unseen=rate(cube[:, :, Reason.unseen_value].sum(), cube.sum()),
+        stages={stage: _stage(each) for stage, each in rates.items()},
+        baseline=model.baseline_rates,
+        drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),
+        outcome_share={
+            name: rate(final[at, :2].sum(), final[at].sum())
+            for at, name in enumerate(("unfavourable", "favourable"))
+        },
+        overruled={g: rate(a, n) for g, a, n in zip(groups, against, judged, strict=True) if n},
+        rules={
+            rule.id: RuleHits(unreviewed + upheld + agreed, upheld + agreed, agreed)
+            for rule, (unreviewed, upheld, agreed) in zip(
+                model.rules, decided.rules.tolist(), strict=True
+            )
+            if unreviewed + upheld + agreed
+        },
+        input_drift=_input_drift(model, decided.items),
+    )
+
+
+def _tally(cube: Array, stage: str) -> Array:
+    """A `rates.tally`: by group, the stage's decision, and outcome."""
+    return np.stack([cube[:, _STAGES[stage] == label].sum(axis=1) for label in _LABELS], axis=1)
+
+
+def _stage(rates: dict[str, GroupRates]) -> Stage:
+    small = [group for group, each in rates.items() if each.pdr.value is None]
+    return Stage(rates, {name: gap(rates, name) for name in RATES}, four_fifths_ratio(rates), small)
+
+
+def _drift(
+    now: Mapping[str, GroupRates],
+    latest: Mapping[str, GroupRates],
+    baseline: Mapping[str, GroupRates],
+) -> dict[str, Drift]:
+    recent = {group: rates.pdr for group, rates in latest.items() if rates.pdr.cases >= RECENT}
+    return {
+        group: Drift(
+            drift(now[group].pdr, then.pdr),
+            drift(now[group].fnr, then.fnr),
+            drift(recent[group], then.pdr) if group in recent else None,
+        )
+        for group, then in baseline.items()
+        if group in now
+    }
+
+
+def _input_drift(model: Model, items: Array) -> dict[str, float]:
+    schema = model.schema
+    both = np.split(np.array([items, model.baseline.items]), schema.offsets[1:-1], axis=1)
+    indices = {}
+    for column, counts in zip(schema.columns, both, strict=True):
+        if column.kind != "probability" and counts[0].sum() >= LEAST_ROWS:
+            counts = counts[:, counts.any(axis=0)]
+            # One more row, spread as both sides are together, keeps an empty level finite.
+            padded = counts + counts.sum(axis=0) / counts.sum()
+            now, then = np.maximum(padded / padded.sum(axis=1, keepdims=True), 1e-4)
+            indices[column.name] = float(((now - then) * np.log(now / then)).sum())
+    return indices

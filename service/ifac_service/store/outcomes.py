@@ -1,0 +1,74 @@
+"""True labels, whenever they arrive."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ifac.core.errors import listed
+from ifac_service.domain.clock import as_nanoseconds
+from ifac_service.domain.errors import InvalidInput, RequestError
+from ifac_service.domain.records import DecisionRecord, Outcome
+from ifac_service.store import decision_log
+from ifac_service.store.rollups import Changes
+from ifac_service.store.store import Store
+from ifac_service.store.tables import decisions
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """An outcome that was not stored, and why."""
+
+    id: str
+    error: RequestError
+
+
+@dataclass(frozen=True)
+class OutcomesResult:
+    """What became of some outcomes."""
+
+    #: The outcomes that are now on record, whether or not they were before.
+    recorded: int
+    rejected: list[Rejected]
+
+
+def label_of(store: Store, record: DecisionRecord, label: object, field: str) -> int:
+    """1 or 0 for one of the labels of the model that decided."""
+    schema = store.model(record.model).schema
+    if (found := schema.label_spellings.find(label)) is None:
+        raise InvalidInput(f"{field} must be one of {listed(schema.labels)}.", field)
+    return found
+
+
+def record_outcomes(store: Store, outcomes: Sequence[Outcome], owner: str | None) -> OutcomesResult:
+    """Stores outcomes of `owner`'s decisions, or anyone's. Of two for one id, the later wins."""
+    rejected, latest = [], {}
+    with store.write() as connection:
+        records = decision_log.by_ids(connection, (str(each.id) for each in outcomes), lock=True)
+        for each in outcomes:
+            try:
+                record = decision_log.visible_to(owner, records.get(str(each.id)))
+                label = label_of(store, record, each.outcome, "outcome")
+            except RequestError as error:
+                rejected.append(Rejected(str(each.id), error.with_traceback(None)))
+                continue
+            observed = as_nanoseconds(each.observed_at) if each.observed_at else None
+            latest[record.timestamp] = record, label, observed
+        changes, updates, now = Changes(store), [], time.time_ns()
+        for record, label, observed in latest.values():
+            # A repeat keeps its time of arrival, or a nightly reload would never leave the window.
+            arrived = record.arrived if label == record.outcome else now
+            if label != record.outcome:
+                changes.move(record, verdict=record.verdict, outcome=label, arrived=arrived)
+            elif observed in (None, record.observed):
+                continue
+            updates.append(
+                {"at": record.timestamp, "outcome": label, "observed": observed, "arrived": arrived}
+            )
+        if updates:
+            connection.execute(
+                sa.update(decisions).where(decisions.c.timestamp == sa.bindparam("at")), updates
+            )
+        changes.write(connection)
+    return OutcomesResult(len(outcomes) - len(rejected), rejected)

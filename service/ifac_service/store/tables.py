@@ -1,0 +1,205 @@
+"""The tables. Times are nanoseconds since 1970, and labels are 1 (favourable) or 0."""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Table,
+    Text,
+    UniqueConstraint,
+    text,
+)
+
+metadata = MetaData()
+#: SQLite stores a table in the order of its key only if the type is exactly INTEGER.
+RowKey = BigInteger().with_variant(Integer, "sqlite")
+#: Sorted byte by byte on every database.
+Id = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _required(name: str, kind: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False)
+
+
+def _timestamp() -> Column[int]:
+    """The time of a decision, made unique. It is the primary key, and so named `key` in SQL."""
+    return Column("key", RowKey, key="timestamp", primary_key=True, autoincrement=False)
+
+
+def _sparse_index(name: str, column: str, *more: str) -> Index:
+    present = text(f"{column} IS NOT NULL")
+    return Index(name, column, *more, sqlite_where=present, postgresql_where=present)
+
+
+model_files = Table(
+    "model_files",
+    metadata,
+    Column("model", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    _required("data", LargeBinary),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    _timestamp(),
+    _required("id", Id),
+    _required("model", Text),
+    _required("source", Text),
+    _required("caller", Text),
+    Column("subject", Text),
+    # A job row's value in the spec's id column.
+    Column("row_id", Text),
+    # A JSON list, in the order of the model's columns.
+    _required("features", Text),
+    # The evidence, from which answers are rendered: see `decision_log.EVIDENCE_COLUMNS`.
+    _required("group", Integer),
+    _required("unseen", SmallInteger),
+    _required("prediction", SmallInteger),
+    Column("probability", Double),
+    Column("confidence", Double),
+    _required("rules", Text),
+    Column("reference_rate", Double),
+    Column("other_rate", Double),
+    _required("unfair", SmallInteger),
+    _required("reason", SmallInteger),
+    Column("threshold", Double),
+    # What came later: the latest verdict, and the true label.
+    Column("verdict", SmallInteger),
+    Column("outcome", SmallInteger),
+    # When the label was observed, if the caller said, and when it reached us.
+    Column("observed", BigInteger),
+    Column("arrived", BigInteger),
+    Index("decisions_id", "id", unique=True),
+    _sparse_index("decisions_subject", "subject"),
+)
+
+rollups = Table(
+    "rollups",
+    metadata,
+    # `decided` files a decision under its own hour, and `arrived` under its outcome's.
+    Column("clock", Text, primary_key=True),
+    Column("hour", Integer, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("source", Text, primary_key=True),
+    # Writers on PostgreSQL spread over several rows, so that they seldom wait for one another.
+    Column("shard", SmallInteger, primary_key=True),
+    _required("counts", LargeBinary),
+)
+
+queue = Table(
+    "queue",
+    metadata,
+    _timestamp(),
+    _required("reason", SmallInteger),
+    _required("group", Text),
+    # The rule that the explanation leads with.
+    Column("rule", Text),
+    Column("claimed_by", Text),
+    Column("claimed_until", BigInteger),
+    # One for each mix of filters, or a mix that few cases match would be a long scan.
+    Index("queue_reason", "reason", "timestamp"),
+    Index("queue_group", "group", "timestamp"),
+    Index("queue_group_reason", "group", "reason", "timestamp"),
+    _sparse_index("queue_rule", "rule", "timestamp"),
+    _sparse_index("queue_rule_reason", "rule", "reason", "timestamp"),
+    _sparse_index("queue_rule_group", "rule", "group", "timestamp"),
+    _sparse_index("queue_rule_group_reason", "rule", "group", "reason", "timestamp"),
+    _sparse_index("queue_claimed", "claimed_by"),
+)
+
+#: The sum is the number of open cases. Writers spread over shards, as in `rollups`.
+queue_lengths = Table(
+    "queue_lengths",
+    metadata,
+    Column("shard", SmallInteger, primary_key=True, autoincrement=False),
+    _required("cases", BigInteger),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    # Rises in the order of commits, so that it can be the feed's cursor.
+    Column("number", RowKey, primary_key=True, autoincrement=False),
+    Column("key", BigInteger, key="timestamp", nullable=False),
+    # The decision's caller, whose feed this verdict is in.
+    _required("caller", Text),
+    _required("decision", SmallInteger),
+    _required("reviewer", Text),
+    _required("time", BigInteger),
+    _required("note", Text),
+    Column("replaces", BigInteger),
+    Index("verdicts_key", "timestamp"),
+    Index("verdicts_caller", "caller", "number"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _required("caller", Text),
+    Column("idempotency_key", Text),
+    _required("sha256", Text),
+    _required("model", Text),
+    _required("review", Boolean),
+    # Whether the rows have ids of their own, rather than their numbers.
+    _required("named_rows", Boolean),
+    _required("status", Text),
+    _required("rows", BigInteger),
+    _required("done", BigInteger),
+    _required("failed", BigInteger),
+    # Two `rates.tally` arrays: of the base model's predictions and of the decisions.
+    _required("tallies", LargeBinary),
+    _required("created", BigInteger),
+    Column("finished", BigInteger),
+    _required("leased_until", BigInteger),
+    UniqueConstraint("caller", "idempotency_key", name="jobs_idempotency"),
+    Index("jobs_status", "status"),
+)
+
+job_chunks = Table(
+    "job_chunks",
+    metadata,
+    Column("job", Id, primary_key=True),
+    Column("first_row", BigInteger, primary_key=True),
+    # Erasure raises this, so that a runner that read the chunk before cannot log it.
+    _required("revision", Integer),
+    _required("created", BigInteger),
+    _required("data", LargeBinary),
+)
+
+job_errors = Table(
+    "job_errors",
+    metadata,
+    Column("job", Id, primary_key=True),
+    Column("row", BigInteger, primary_key=True),
+    Column("row_id", Text),
+    Column("subject", Text),
+    _required("error", Text),
+)
+
+#: One row each for `paused`, the count of `verdicts`, and the readiness `probe`.
+state = Table(
+    "state",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _required("number", BigInteger),
+    Column("note", Text),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    # Hashes of the console's cookie, and of the key that signed in.
+    Column("token", Text, primary_key=True),
+    Column("key", Text, key="key_hash", nullable=False),
+    _required("expires", BigInteger),
+)

@@ -1,0 +1,100 @@
+"""The rules page, and the lines that it gives for the spec."""
+
+import tomllib
+
+import tomli_w
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+from playwright.sync_api import expect
+
+from harness.applicants import SPEC, applicants
+from harness.servers import serving
+from ifac.core.spec import parse_spec
+from ifac.workflows.fit import fit
+from ifac_service.console.rules import lines_for
+from tests.ifac_service.console.support import click, person, visit
+
+
+def fit_with(*pasted, frame=None):
+    text = "\n".join([tomli_w.dumps(SPEC | {"rules": {"max_conditions": 3}}), *pasted])
+    return fit(applicants() if frame is None else frame, parse_spec(tomllib.loads(text)))
+
+
+def test_a_rule_shows_its_hits_and_how_often_reviewers_agree(site, model, page):
+    features = person(model, "unfair_certain", sex="Female")
+    rule = model.explain(features)["explanation"]["rules"][0]["id"]
+    first, second, _ = site.batch([features] * 3)
+    for answer, label in ((first, "granted"), (second, "refused")):
+        site.ok("POST", f"/reviews/{answer['id']}", json={"decision": label})
+    record = site.ok("GET", "/fairness")["reports"][0]["rules"][rule]
+    assert 0 < record["agreed"] < record["reviewed"] < record["hits"]
+    visit(page, site, "/console/rules")
+    row = page.locator(f"#rule-{rule}")
+    expect(row.locator(".hits")).to_have_text(str(record["hits"]))
+    expect(row.locator(".agreement")).to_contain_text(f"{record['agreed']} of {record['reviewed']}")
+    row.get_by_role("link", name="open cases").click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+
+
+def test_pasted_lines_disable_and_add_rules_in_a_new_fit(site, model, page, tmp_path):
+    reason = 'An "audit" of <b>2026</b> \\ found this'
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    visit(page, site, "/console/rules")
+    disabling = page.locator("tbody pre").all_text_contents()
+    page.get_by_role("combobox", name="race").select_option(label="Black")
+    page.get_by_label("Condition 1").select_option(label="job Care")
+    page.get_by_label("Condition 3").select_option(index=2)
+    page.get_by_label("Reason").fill(reason)
+    click(page, "Show the lines")
+    page.locator("#add").get_by_role("button", name="Copy").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    adding = page.evaluate("navigator.clipboard.readText()")
+
+    amended, notes = fit_with(*disabling[1:], adding)
+    assert len(disabling) == len(model.rules) > 2
+    assert not [note for note in notes if "disable" in note]
+    assert [rule for rule in amended.rules if rule.source == "mined"] == [model.rules[0]]
+    (added,) = (rule for rule in amended.rules if rule.source == "expert")
+    income = model.schema.columns[model.schema.grounded[0]].levels[1]
+    assert (added.group, added.conditions) == ({"race": "Black"}, {"income": income, "job": "Care"})
+    assert (added.reason, added.cases > 0) == (reason, True)
+
+    amended.save(tmp_path / "amended")
+    with serving(tmp_path / "amended", tmp_path) as server:
+        page.goto(f"{server.url}/console/rules")
+        expect(page.locator(f"#rule-{added.id}")).to_contain_text(f"Expert {reason}")
+        assert page.locator(f"#rule-{added.id} pre").text_content() == adding
+        expect(page.locator("#disabled li")).to_have_count(len(disabling) - 1)
+
+
+def test_the_lines_name_a_missing_value():
+    frame = applicants()
+    frame["job"] = frame.job.where(frame.job != "Care")
+    rules = fit_with(frame=frame)[0].rules
+    rule = next(rule for rule in rules if None in rule.conditions.values())
+    left = fit_with(lines_for(rule, "disable"), frame=frame)[0].rules
+    assert [each for each in rules if each not in left] == [rule]
+
+
+def test_a_rule_that_fit_would_refuse_gets_no_lines(site):
+    women, men, care = '["sex","Female"]', '["sex","Male"]', '["job","Care"]'
+    for items, reason, message in [
+        ([men], "Why", "contains the reference group"),
+        ([care], "Why", "choose the group"),
+        ([women, care, '["job","Sales"]'], "Why", "one condition on each feature"),
+        ([women, '["job","Pilot"]'], "Why", "Pilot"),
+        ([women], " ", "give the reason"),
+    ]:
+        query = {f"item-{at}": item for at, item in enumerate(items)} | {"reason": reason}
+        response = site.get("/console/rules", params=query)
+        assert response.status_code == 422
+        assert message in response.text
+        assert "[[rules.add]]" not in response.text
+
+
+@given(*[st.dictionaries(st.text(), st.text(min_size=1), min_size=1, max_size=3)] * 2, st.text())
+def test_any_text_survives_the_lines(model, group, conditions, reason):
+    stated = {"group": group, "conditions": conditions, "reason": f"{reason}."}
+    lines = lines_for(replace(model.rules[0], **stated), "add")
+    assert tomllib.loads(lines) == {"rules": {"add": [stated]}}

@@ -1,0 +1,95 @@
+"""The exported rates equal Fairlearn's, from the same answers, verdicts and outcomes."""
+
+from contextlib import ExitStack
+
+import httpx
+import pandas as pd
+import pytest
+from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate, selection_rate
+
+from harness.applicants import FEATURES, applicants, records
+from harness.servers import serving
+
+METRICS = {
+    "ifac_positive_decision_rate": selection_rate,
+    "ifac_false_negative_rate": false_negative_rate,
+    "ifac_false_positive_rate": false_positive_rate,
+}
+
+
+def play(servers):
+    """Spreads decisions, verdicts and outcomes over the servers; returns them as a table."""
+    frame, answers = applicants(3000, seed=3), []
+
+    def post(turn, path, document):
+        # A new connection each time, so that every worker gets some.
+        return httpx.post(servers[turn % len(servers)].url + path, json=document, timeout=60).json()
+
+    for turn, start in enumerate(range(0, len(frame), 100)):
+        rows = [{"features": each} for each in records(frame[FEATURES][start : start + 100])]
+        answers.append(post(turn, "/predict", rows[0]))
+        answers += post(turn + 1, "/predict/batch", {"rows": rows[1:]})["decisions"]
+    frame["id"] = [answer["id"] for answer in answers]
+    frame["group"] = "sex=" + frame.sex + ",race=" + frame.race
+    frame["base"] = [answer["base"]["prediction"] for answer in answers]
+    frame["final"] = frame["automated"] = [answer["decision"] for answer in answers]
+    frame["outcome"] = frame.loan.where(frame.index % 5 > 0)
+    known = frame.dropna(subset="outcome")
+    wrong = known.assign(outcome=known.outcome.sample(frac=1, random_state=0).to_numpy())
+    post(0, "/outcomes", {"outcomes": records(wrong[["id", "outcome"]])})
+    for at in range(60):
+        frame.loc[at, "final"] = frame.loan[at]
+        post(at, f"/reviews/{frame.id[at]}", {"decision": frame.loan[at]})
+    for turn in (1, 2):
+        receipt = post(turn, "/outcomes", {"outcomes": records(known[["id", "outcome"]])})
+        assert receipt == {"recorded": len(known), "rejected": []}
+    return frame
+
+
+def assert_rates(server, frame):
+    def exported(name, **labels):
+        return {s.labels["group"]: s.value for s in server.metric(name, source="online", **labels)}
+
+    for stage in ("base", "automated", "final"):
+        for name, metric in METRICS.items():
+            rows = frame.dropna(subset=[stage] if metric is selection_rate else [stage, "outcome"])
+            truth, given = (rows[column] == "granted" for column in ("outcome", stage))
+            expected = MetricFrame(
+                metrics=metric, y_true=truth, y_pred=given, sensitive_features=rows.group
+            )
+            assert exported(name, stage=stage) == pytest.approx(expected.by_group.to_dict())
+    abstained = frame.automated.isna().groupby(frame.group).mean()
+    assert exported("ifac_abstention_rate") == pytest.approx(abstained.to_dict())
+
+
+@pytest.mark.parametrize("setup", ["two workers", "two servers"])
+def test_rates_equal_fairlearns_everywhere_and_after_a_restart(
+    model_folder, tmp_path, request, setup
+):
+    with ExitStack() as stack:
+        if setup == "two workers":
+            starts = [("--workers", 2)]
+        else:
+            starts = [("--database", request.getfixturevalue("postgres").database())] * 2
+        servers = [stack.enter_context(serving(model_folder, tmp_path, *each)) for each in starts]
+        frame = play(servers)
+        counted = pd.DataFrame(
+            {"group": sample.labels["group"], "count": sample.value}
+            for server in servers
+            for sample in server.metric("ifac_decisions_total")
+        )
+        assert (
+            counted.groupby("group")["count"].sum().to_dict()
+            == frame.group.value_counts().to_dict()
+        )
+        for server in servers:
+            assert_rates(server, frame)
+        server.kill()
+        server.start()
+        assert_rates(server, frame)
+        (window,) = server.ok("GET", "/fairness")["reports"]
+        (period,) = server.ok("GET", "/fairness?from=2020-01-01")["reports"]
+        assert window["stages"] == period["stages"] and window["decisions"] == len(frame)
+        assert server.ok("GET", "/fairness?to=2020-01-01")["reports"] == []
+        assert server.ok("GET", "/fairness?model=another")["reports"] == []
+        assert server.get("/fairness?from=yesterday").json()["field"] == "from"

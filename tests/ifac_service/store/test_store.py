@@ -1,0 +1,171 @@
+"""The store on both databases: time, outcomes, the queue, verdicts and erasure."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from harness.applicants import people
+from ifac_service.api.errors import as_problem
+from ifac_service.decisions.service import DecisionService
+from ifac_service.domain.clock import HOUR
+from ifac_service.domain.errors import RequestError
+from ifac_service.domain.identity import ANYONE
+from ifac_service.domain.records import Outcome, PredictRequest, QueueFilter
+from ifac_service.monitoring.fairness import over_period, over_window
+from ifac_service.store import history, retention, reviews
+from ifac_service.store.decision_log import find_record
+from ifac_service.store.outcomes import record_outcomes
+from ifac_service.store.store import Store
+
+
+@pytest.fixture
+def store(database_url):
+    with closing(Store(database_url)) as opened:
+        opened.migrate()
+        yield opened
+
+
+@pytest.fixture
+def decide(store, model):
+    served = store.serve(store.register(model.to_files()))
+
+    def decide(count, seed=1, audit_rate=0.0, subject=None):
+        service = DecisionService(store, served, audit_rate)
+        requests = (PredictRequest(person, subject=subject) for person in people(count, seed))
+        return service.decide([service.validate(request, "caller") for request in requests])
+
+    return decide
+
+
+@pytest.fixture
+def go_back(monkeypatch):
+    """Sets the clock to so many hours ago."""
+    real = time.time_ns
+    return lambda hours: monkeypatch.setattr(time, "time_ns", lambda: real() - int(hours * HOUR))
+
+
+def open_ids(store, **chosen):
+    found, after = [], 0
+    while after is not None:
+        page, after = reviews.open_cases(store, QueueFilter(**chosen), after, 17)
+        found += [case.id for case in page]
+    return found
+
+
+def test_late_outcomes_count_when_they_arrive_and_a_repeat_does_not_renew_them(
+    store, decide, go_back
+):
+    go_back(24 * 60)
+    outcomes = [Outcome(answer.id, "Granted ") for answer in decide(1000)]
+    go_back(24 * 30)
+    record_outcomes(store, outcomes[:500], None)
+    go_back(0)
+    assert over_window(store, 7) == []
+    receipt = record_outcomes(
+        store, [*outcomes, Outcome("none", "granted"), Outcome(outcomes[0].id, "maybe")], None
+    )
+    assert receipt.recorded == 1000
+    assert [as_problem(each.error).status for each in receipt.rejected] == [404, 422]
+    (report,) = over_window(store, 7)
+    groups = report.stages["base"].groups.values()
+    assert sum(rates.fnr.cases for rates in groups) == 500
+    assert [rates.pdr.value for rates in groups] == [None] * 4
+
+
+def test_any_period_counts_exactly_its_decisions(store, decide, go_back):
+    random, times = np.random.default_rng(0), []
+    for hours in random.uniform(0, 6, 12):
+        go_back(hours)
+        times += [find_record(store, answer.id, None).timestamp for answer in decide(5)]
+    for start, end in np.sort(random.choice(times, (30, 2))).tolist():
+        counted = sum(report.decisions for report in over_period(store, start, end))
+        assert counted == sum(start <= moment < end for moment in times)
+
+
+def test_the_queue_holds_the_abstentions_oldest_first_and_filters(store, decide, go_back):
+    go_back(5)
+    old = [answer for answer in decide(200) if answer.action == "abstain"]
+    go_back(0)
+    waiting = old + [answer for answer in decide(200, seed=2) if answer.action == "abstain"]
+    assert open_ids(store) == [answer.id for answer in waiting]
+    assert open_ids(store, min_age_hours=4) == [answer.id for answer in old]
+    unfair = [answer for answer in waiting if answer.reason == "unfair_certain"]
+    assert open_ids(store, reason="unfair_certain") == [answer.id for answer in unfair]
+    rule = unfair[0].explanation.rules[0]
+    led = [answer.id for answer in waiting if answer.explanation.rules[:1] == (rule,)]
+    assert open_ids(store, rule=rule.id) == led
+    groups = store.model(old[0].model).schema.groups
+    assert sorted(id for group in groups for id in open_ids(store, group=group)) == sorted(
+        open_ids(store)
+    )
+    length, age = reviews.backlog(store)
+    assert length == len(waiting) and age == pytest.approx(5 * 3600, abs=300)
+
+
+def test_a_sample_of_automated_decisions_is_audited(store, decide):
+    automated = {a.id for a in decide(2000, audit_rate=0.2) if a.action != "abstain"}
+    assert len(automated & set(open_ids(store))) / len(automated) == pytest.approx(0.2, abs=0.06)
+
+
+def test_two_reviewers_are_never_handed_one_case(store, decide, go_back):
+    go_back(1)
+    decide(300)
+    with ThreadPoolExecutor(8) as pool:
+        cases = list(
+            pool.map(lambda n: reviews.claim_next(store, f"r{n}", QueueFilter()), range(32))
+        )
+    assert {case.id for case in cases} == set(open_ids(store)[:32])
+    go_back(0)
+    assert reviews.claim_next(store, "later", QueueFilter()).id == open_ids(store)[0]
+
+
+def test_a_second_verdict_must_name_the_first(store, decide):
+    id = next(answer.id for answer in decide(100) if answer.action == "abstain")
+    before, _ = reviews.backlog(store)
+
+    def give(reviewer, label="granted", replaces=None):
+        try:
+            return reviews.add_verdict(store, id, label, reviewer, "why", replaces)
+        except RequestError as error:
+            return as_problem(error).status
+
+    with ThreadPoolExecutor(6) as pool:
+        (first,) = [result for result in pool.map(give, "abcdef") if result != 409]
+    assert give("g", "perhaps", first.id) == 422
+    second = give("g", "refused", first.id)
+    assert give("h", "granted", first.id) == 409
+    assert reviews.feed(store, 0, 10, None) == [first, second]
+    assert reviews.feed(store, first.id, 10, None) == [second]
+    stored = history.history_of(store, find_record(store, id, None), ANYONE)
+    assert (stored.final_decision, stored.earlier_reviews) == ("refused", [first])
+    assert id not in open_ids(store) and reviews.backlog(store)[0] == before - 1
+
+
+def test_while_paused_everything_is_abstained_from(store, decide):
+    store.set_paused(True, "admin")
+    paused = decide(50)
+    assert {(a.action, a.reason, a.decision) for a in paused} == {("abstain", "paused", None)}
+    assert open_ids(store, reason="paused") == [answer.id for answer in paused]
+    store.set_paused(False, "admin")
+    assert "paused" not in {answer.reason for answer in decide(50)}
+
+
+def test_erasing_and_purging_delete_only_what_is_named(store, decide, go_back, tmp_path):
+    go_back(48)
+    decide(30, subject="old")
+    go_back(0)
+    kept, erased = decide(30, subject="kept"), decide(30, subject="gone-4711")
+    reviews.add_verdict(store, erased[0].id, "granted", "r", "note-4711", None)
+    assert retention.erase(store, "gone-4711") == (30, 0)
+    assert retention.purge(store, time.time_ns() - HOUR, "job") == 0
+    assert retention.purge(store, time.time_ns() - HOUR, None) == 30
+    (table,) = history.export(store, 0, time.time_ns(), None, flat=True)
+    assert table["id"].to_pylist() == [answer.id for answer in kept]
+    assert open_ids(store) == [answer.id for answer in kept if answer.action == "abstain"]
+    assert reviews.backlog(store)[0] == len(open_ids(store))
+    assert reviews.feed(store, 0, 10, None) == []
+    for file in tmp_path.glob("ifac.db*"):
+        assert b"-4711" not in file.read_bytes()

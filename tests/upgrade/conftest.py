@@ -1,1 +1,0 @@
-from tests.service.conftest import database_url, postgres  # noqa: F401
