@@ -17,20 +17,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from ifac.base_model.class_mapping import second_is_favourable
 from ifac.base_model.convert.verification import SAMPLE
+from ifac.base_model.cross_fitting import cross_fit
 from ifac.base_model.runtime import snap_to_cutoff
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError
-from ifac.core.spec import Spec, parse_spec
+from ifac.core.spec import Method, Spec, parse_spec
 from ifac.core.values import Label, fold
 from ifac.data.encoding.learning import learn_schema
-from ifac.data.encoding.schema import NOTHING, Schema
+from ifac.data.encoding.schema import NOTHING, Rows, Schema
 from ifac.data.encoding.series import locate, raise_first_error
-from ifac.data.splitting import TEST, TRAIN, split, stated_parts
+from ifac.data.splitting import TEST, split, stated_parts
 from ifac.data.type_inference import infer_type
 from ifac.model.model import Model
 from ifac.model.onnx_export import with_estimator
-from ifac.model.results import as_record
-from ifac.workflows.fit import HELD_OUT, fit
+from ifac.model.results import as_frame, as_record
+from ifac.workflows.fit import fit
+from ifac.workflows.study import HELD_OUT
 
 Settings = Mapping[str, Any] | None
 #: Fills the score column of rows that the estimator has not scored.
@@ -40,18 +42,17 @@ _PLACEHOLDER_SCORE = 0.5
 class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Classifier that keeps, flips or abstains from the predictions of another.
 
-    A prediction is unfair if a rule shows that the estimator treats the person's subgroup
-    differently, and similar people in the reference group had better labels than the rest. Under
-    the default policy, an unfair prediction is sent to review or, if its confidence is low,
-    flipped. The least confident fair predictions go to review too, as far as the coverage allows.
+    A refusal is unfair if a rule shows that the estimator gives the person's subgroup lower odds
+    than alike people in the reference group, and the person would pass as one of those. Under the
+    default policy, an unfair refusal is sent to review or, if its confidence is low, flipped. The
+    least confident of the other predictions go to review too, as far as the coverage allows.
 
     Parameters
     ----------
     estimator : estimator instance
         A binary classifier with `predict_proba`. If it is fitted, it is never refitted, even after
-        `clone`. If not, a copy is fitted on the `train` part of the rows. It is given `X`
-        unchanged, or the columns that it was fitted on: one that must not see the sensitive
-        columns has to drop them itself.
+        `clone`. If not, a copy is fitted. It is given `X` unchanged, or the columns that it was
+        fitted on: one that must not see the sensitive columns has to drop them itself.
 
     sensitive : str or list of str
         The sensitive columns of `X`. Each combination of their values is a group.
@@ -79,19 +80,23 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The label that the estimator's class 1 stands for. It is needed only if its classes are 0
         and 1, and the labels are not.
 
+    method : {"matched", "paper"}, default="matched"
+        How the two checks work. "paper" is the published method, which compares rates of refusal
+        and past labels, on a split of the rows.
+
     rules : dict, default=None
-        The spec's `[rules]` table: `min_support`, `min_confidence`, `min_cases`, `alpha`,
-        `max_conditions`, and the experts' rules to `add` or `disable`.
+        The spec's `[rules]` table, such as `{"max_conditions": 1}`, with the experts' rules to
+        `add` or `disable`.
 
     situation_test : dict, default=None
-        The spec's `[situation_test]` table: `k`, `threshold` and `max_rows`.
+        The spec's `[situation_test]` table, such as `{"k": 20}`.
 
     policy : dict, default=None
         The spec's `[policy]` table, such as `{"coverage": 0.9}`. By default the `kind` is
         "standard", and the `coverage`, the share of rows to decide without a reviewer, is 0.8.
 
     seed : int, default=0
-        Seeds the split and the sampling of neighbours, but not the estimator.
+        Seeds the folds or, under "paper", the split. It does not seed the estimator.
 
     Attributes
     ----------
@@ -141,7 +146,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ...     policy={"coverage": 0.7},
     ... ).fit(X, y)
 
-    The estimator refuses the second applicant, though most men of her income were granted a loan:
+    The estimator refuses the second applicant, though it approves men of her income:
 
     >>> new = pd.DataFrame({"sex": ["M", "F", "F"], "income": [60, 40, 10]})
     >>> classifier.decide(new)[["prediction", "action", "reason"]]
@@ -151,8 +156,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     2    refused     keep    fair_certain
     >>> classifier.predict(new)
     array(['granted', None, 'refused'], dtype=object)
-    >>> classifier.explain({"sex": "F", "income": 40})["explanation"]["summary"]
-    'Sent to review as possibly unfair. The model predicts refused with confidence ...'
+    >>> print(classifier.explain({"sex": "F", "income": 40})["explanation"]["summary"])
+    Sent to review as possibly unfair. The model predicts refused: it gives this person ...
     >>> classifier.save("loan-model")
     """
 
@@ -167,6 +172,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         missing: Sequence[str] = (),
         cutoff: float = 0.5,
         score_label: Label | None = None,
+        method: Method = "matched",
         rules: Settings = None,
         situation_test: Settings = None,
         policy: Settings = None,
@@ -180,6 +186,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.missing = missing
         self.cutoff = cutoff
         self.score_label = score_label
+        self.method = method
         self.rules = rules
         self.situation_test = situation_test
         self.policy = policy
@@ -188,8 +195,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: pd.DataFrame, y: Any, parts: Any = None) -> Self:
         """Mine the rules, index similar people, and calibrate the thresholds.
 
-        Without `parts`, the rows are split 40:15:15 into `train`, `rules` and `calibration`.
-        With a fitted estimator, give rows that it was not trained on, or mark its training rows
+        An estimator that is not fitted yet is cross-fitted for the checks, and then fitted on all
+        rows. With one that is, give rows that it was not trained on, or mark its training rows
         "train": thresholds that are set on a model's own training rows are wrong.
 
         Parameters
@@ -212,7 +219,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         ------
         IfacError
             If a parameter or a value is invalid, the rows are too few, the estimator's scores rank
-            the labels backwards, or the policy "parity" cannot meet its gaps.
+            the labels backwards, or the policy cannot meet its coverage or its gaps.
 
         Warns
         -----
@@ -233,17 +240,27 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             frame = frame.assign(**{str(spec.split_column): stated.array})[kept]
             X, labels = X[kept], labels[kept]
         data = split(frame, spec)
-        training = data.parts == TRAIN
+        training = data.training(spec)
         schema = learn_schema(data.frame[training], spec, data.label_names, [])
+
+        def fit_copy(rows: Array) -> Any:
+            return clone(self.estimator, safe=False).fit(X[rows], labels[rows].infer_objects())
+
         estimator = self.estimator
         if not _is_fitted(estimator):
-            chosen = training & (data.labels >= 0)
-            estimator = clone(estimator, safe=False)
-            estimator.fit(X[chosen], labels[chosen].infer_objects())
+            estimator = fit_copy(training & (data.labels >= 0))
         classes = np.asarray(getattr(estimator, "classes_", sorted(data.label_names)))
         second = second_is_favourable(classes.tolist(), schema, self.score_label)
-        scores = _scores(estimator, second, X, schema, spec)
-        model, notes = fit(frame.assign(**{schema.score_column: scores}), spec)
+        cross_fitted = None
+        if estimator is not self.estimator and spec.method == "matched":
+
+            def fit_and_predict(rows: Array, held_out: Array) -> Array:
+                return _try_predict(fit_copy(rows), second, X[held_out], spec)
+
+            cross_fitted = cross_fit(fit_and_predict, data.labels, spec.seed)
+        scores = _scored_rows(estimator, second, X, schema, spec).values[:, -1]
+        frame = frame.assign(**{schema.score_column: np.nan_to_num(scores, nan=_PLACEHOLDER_SCORE)})
+        model, notes = fit(frame, spec, cross_fitted=cross_fitted)
         if estimator is not self.estimator and HELD_OUT in notes:
             notes.remove(HELD_OUT)
         for note in notes:
@@ -274,8 +291,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             - `reason`: why, such as "fair_certain" or "unseen_value".
             - `prediction`, `probability`: the base model's label, and its probability of the
               favourable one; missing for an unseen value.
-            - `rule`, `situation_score`: the id of the matching rule of highest slift, and the
-              situation test's score; missing if no rule matches.
+            - `rule`: the id of the rule that the explanation leads with, if any.
+            - `situation_score`: the situation test's score; missing if no neighbours were searched.
+            - `recommendation`: the label that IFAC suggests for an abstention.
 
         Raises
         ------
@@ -284,8 +302,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         NotFittedError
             If `fit` has not been called.
         """
-        scored = self._with_scores(X)
-        return self.model_.decide(scored)
+        rows = self._rows(X)
+        return as_frame(self.model_.checks, self.model_.decide_rows(rows, parallel=True), X)
 
     def explain(self, row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[str, Any]:
         """Decide one row, and give the evidence, as `POST /predict` does.
@@ -309,11 +327,13 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         NotFittedError
             If `fit` has not been called.
         """
+        check_is_fitted(self)
         if not isinstance(row, pd.DataFrame):
             cells = {name: np.nan if v is None else v for name, v in as_record(row).items()}
             row = self._with_fitted_dtypes(pd.DataFrame([cells]))
-        scored = self._with_scores(row)
-        return self.model_.explain(scored)
+        elif len(row) != 1:
+            raise IfacError(f"explain takes one row, not {len(row)}")
+        return self.model_.explain_row(self._rows(row), None)
 
     def predict(self, X: pd.DataFrame) -> Array:
         """Give each row's decision, or None where IFAC abstains.
@@ -391,11 +411,12 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             If `fit` has not been called.
         """
         check_is_fitted(self)
-        scored = self._with_scores(self._sample)
         if external:
             self.model_.save(path)
-        else:
-            with_estimator(self.model_, self.estimator_, scored, self.score_label).save(path)
+            return
+        scores = self._rows(self._sample).values[:, -1]
+        scored = self._sample.assign(**{self.model_.schema.score_column: scores})
+        with_estimator(self.model_, self.estimator_, scored, self.score_label).save(path)
 
     def __sklearn_clone__(self) -> Self:
         # A plain clone would forget a production model, and quietly train another in its place.
@@ -425,6 +446,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             favourable = bool(favourable)
         score = _unused_name("score", X.head(0).assign(**{target: None}))
         tables = {key: getattr(self, key) or {} for key in ("rules", "situation_test", "policy")}
+        if all(guessed.values()):
+            # The estimator reads no column that the spec lacks, so flips need not be asked for.
+            tables["policy"] = {"flips": True, **tables["policy"]}
         return parse_spec(
             {
                 "target": target,
@@ -433,47 +457,64 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "reference": self.reference,
                 "missing": self.missing,
                 "seed": self.seed,
+                "method": self.method,
                 "features": {name: each for name, each in guessed.items() if each} | stated,
                 "model": {"kind": "external", "score_column": score, "cutoff": self.cutoff},
             }
             | tables
         )
 
-    def _with_scores(self, X: pd.DataFrame) -> pd.DataFrame:
-        """`X` with the estimator's scores, in the column where `model_` expects them."""
+    def _rows(self, X: pd.DataFrame) -> Rows:
+        """`X` encoded, with the estimator's scores in the column where `model_` expects them."""
         check_is_fitted(self)
         _require_frame(X)
-        schema = self.model_.schema
-        scores = _scores(self.estimator_, self._second, X, schema, self.model_.spec)
-        return X.assign(**{schema.score_column: scores})
+        return _scored_rows(self.estimator_, self._second, X, self.model_.schema, self.model_.spec)
 
     def _with_fitted_dtypes(self, row: pd.DataFrame) -> pd.DataFrame:
         """Restores the text and categorical dtypes of `fit`, which one row cannot show."""
-        check_is_fitted(self)
         kinds = self._sample.dtypes.items()
         return row.astype({name: kind for name, kind in kinds if name in row and kind.kind == "O"})
 
 
-def _scores(estimator: Any, second: bool, X: pd.DataFrame, schema: Schema, spec: Spec) -> Array:
-    """The probability of the favourable label. Rows with unseen values never reach the model.
+def _scored_rows(estimator: Any, second: bool, X: pd.DataFrame, schema: Schema, spec: Spec) -> Rows:
+    """Encoded rows whose last value is the estimator's probability, or NaN if there is none.
 
-    `second` says whether the estimator's second class is the favourable label.
+    `second` says whether its second class is the favourable label. A row with an unseen value
+    reaches it only under a passive policy.
     """
     rows, errors = schema.encode_frame(X.assign(**{schema.score_column: _PLACEHOLDER_SCORE}))
     raise_first_error(errors, X.index)
     known = schema.unseen_in(rows, schema.group_of(rows)) == NOTHING
+    scores = rows.values[:, -1]
+    scores[:] = np.nan
+    if known.any():
+        scores[known] = _predict(estimator, second, X if known.all() else X[known], spec)
+    if spec.policy.passive and not known.all():
+        scores[~known] = _try_predict(estimator, second, X[~known], spec)
+    return rows
+
+
+def _predict(estimator: Any, second: bool, X: pd.DataFrame, spec: Spec) -> Array:
     # A model that was fitted without the sensitive columns would refuse them.
     names = list(getattr(estimator, "feature_names_in_", X.columns))
     if names != list(X.columns) and set(names) <= set(X.columns):
         X = X[names]
-    scores = np.full(len(X), _PLACEHOLDER_SCORE)
-    if known.any():
-        both = np.asarray(estimator.predict_proba(X if known.all() else X[known]), float)
-        in_range = (both >= -1e-6) & (both <= 1 + 1e-6)
-        if both.shape != (known.sum(), 2) or not in_range.all():
-            raise IfacError("predict_proba must give two probabilities, from 0 to 1, for each row")
-        scores[known] = snap_to_cutoff(both[:, 1 if second else 0], spec.model.cutoff)
-    return scores
+    both = np.asarray(estimator.predict_proba(X), float)
+    in_range = (both >= -1e-6) & (both <= 1 + 1e-6)
+    if both.shape != (len(X), 2) or not in_range.all():
+        raise IfacError("predict_proba must give two probabilities, from 0 to 1, for each row")
+    return snap_to_cutoff(both[:, 1 if second else 0], spec.model.cutoff)
+
+
+def _try_predict(estimator: Any, second: bool, X: pd.DataFrame, spec: Spec) -> Array:
+    """Like `_predict`, with NaN for each row that the estimator refuses, as for a new level."""
+    try:
+        return _predict(estimator, second, X, spec)
+    except (ValueError, TypeError):
+        if len(X) == 1:
+            return np.array([np.nan])
+    halves = X.iloc[: len(X) // 2], X.iloc[len(X) // 2 :]
+    return np.concatenate([_try_predict(estimator, second, half, spec) for half in halves])
 
 
 def _is_fitted(estimator: Any) -> bool:

@@ -39,7 +39,7 @@ def _in_process(task: tasks.Task) -> list[object]:
 
 def commands() -> None:
     data = tasks.shared() / "data" / "acs-income.csv.gz"
-    spec = "--spec", tasks.INCOME_SPEC
+    spec = "--spec", tasks.SPECS / "acs-income.toml"
     with tempfile.TemporaryDirectory() as name:
         model = Path(name, "model")
         lines = {

@@ -89,7 +89,13 @@ def routes() -> None:
 
 
 def model_sizes() -> None:
-    header = ["Fitted on", "Rows at risk", "Situation test, µs", "IFAC, requests/s", "MLServer"]
+    header = [
+        "Fitted on",
+        "Rows searched for",
+        "Situation test, µs",
+        "IFAC, requests/s",
+        "MLServer",
+    ]
     table("Larger models, on rows that never repeat", [*header, "With batching"], _sizes())
 
 
@@ -97,10 +103,10 @@ def _sizes() -> Iterator[list[object]]:
     for count, features in ((10_000, 9), (100_000, 9), (1_000_000, 9), (100_000, 30)):
         task = tasks.mixed(count, features)
         rows, _ = task.model.schema.encode_frame(task.test[:4000])
-        at_risk = rows.take(task.model.decide_rows(rows).rules != "")
-        (cost,) = medians(partial(task.model.checks.situation.rates, at_risk), runs=3)
+        tested = rows.take(~np.isnan(task.model.decide_rows(rows).reference_rate))
+        (cost,) = medians(partial(task.model.checks.situation.rates, tested), runs=3)
         with ExitStack() as stack:
             servers = peers.ifac(task), peers.mlserver(task), peers.mlserver(task, **BATCHING)
             rates = _alternating([stack.enter_context(each) for each in servers], 32, 3)
-        share = f"{len(at_risk) / len(rows):.0%}"
-        yield [task.name, share, 1e6 * cost / len(at_risk), *(rate for rate, *_ in rates)]
+        share = f"{len(tested) / len(rows):.0%}"
+        yield [task.name, share, 1e6 * cost / len(tested), *(rate for rate, *_ in rates)]

@@ -93,7 +93,10 @@ def replay(model: Model, before: Sequence[Person], people: Sequence[Person]) -> 
 
 
 def runs(shared: Path, seed: int) -> Iterator[Run]:
-    spec, random = read_spec(shared / "specs/acs-income.toml"), np.random.default_rng(seed)
+    spec, random = (
+        read_spec(shared / "specs/acs-income.toml", ["method=paper"]),
+        np.random.default_rng(seed),
+    )
     frame = read_table(shared / "data/acs-income.csv.gz", spec.fit_columns)
     frame = frame.sample(frac=1, random_state=seed)
     model, held = fit(frame.iloc[HELD_OUT:], spec)[0], frame.iloc[:HELD_OUT]

@@ -19,10 +19,13 @@ import numpy as np
 from ifac.core.rates import GroupRates
 from ifac.core.spec import PolicySpec, parse_spec, read_spec
 from ifac.data.reading import read_table
+from ifac.data.splitting import split
 from ifac.policy.parity import UnmetGaps
 from ifac.workflows.evaluation.protocol import Evaluation, evaluate
-from ifac.workflows.fit import calibrate, split, study
+from ifac.workflows.fit import calibrate
 from ifac.workflows.report.plots import rates_by_group
+from ifac.workflows.study import study
+from loadtests.tasks import DEMO, SPECS
 
 ROOT = Path(__file__).parent.parent
 INCOME, RECIDIVISM, ADULT = "acs-income", "wisconsin-recidivism", "adult"
@@ -43,14 +46,19 @@ missed: list[str] = []
 
 def files(task: str) -> tuple[Path, Path]:
     if task == ADULT:
-        return ROOT / "service/demo/adult.csv.gz", ROOT / "service/demo/adult.toml"
+        return DEMO / "adult.csv.gz", DEMO / "adult.toml"
     shared = Path(os.environ.get("IFAC_SHARED_DIR") or sys.exit(__doc__))
-    return shared / f"data/{task}.csv.gz", ROOT / f"loadtests/specs/{task}.toml"
+    return shared / f"data/{task}.csv.gz", SPECS / f"{task}.toml"
+
+
+def as_published(task: str) -> list[str]:
+    """The overrides that give the paper's set-up."""
+    return ["method=paper"] if task == ADULT else ["method=paper", "rules.max_conditions=5"]
 
 
 def run(task: str, *overrides: str, repeats: int = 10) -> Evaluation:
     data, spec_file = files(task)
-    spec = read_spec(spec_file, overrides)
+    spec = read_spec(spec_file, [*as_published(task), *overrides])
     return evaluate(read_table(data, spec.fit_columns), spec, repeats)
 
 
@@ -143,7 +151,7 @@ def adult() -> None:
 def speed() -> None:
     print("\nSeconds")
     data, spec_file = files(INCOME)
-    spec = read_spec(spec_file)
+    spec = read_spec(spec_file, as_published(INCOME))
     frame = read_table(data, spec.fit_columns)
     # Sex with 20 made-up regions gives 40 groups.
     frame["region"] = np.random.default_rng(0).integers(20, size=len(frame)).astype(str)
@@ -159,6 +167,7 @@ def speed() -> None:
             what = f"parity, {len(findings.checks.schema.cells)} groups, gaps {limit}, {outcome}"
             check(what, time.perf_counter() - start, high=most)
     command = [Path(sys.executable).with_name("ifac"), "evaluate", data, "--spec", spec_file]
+    command += [f"--set={each}" for each in as_published(INCOME)]
     start = time.perf_counter()
     subprocess.run(command, check=True, capture_output=True)
     check("ifac evaluate, ten XGBoost splits of income", time.perf_counter() - start, high=30)

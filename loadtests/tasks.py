@@ -20,7 +20,7 @@ from ifac.model.model import Model
 from ifac.workflows.fit import fit
 from loadtests.generators import mixed_table
 
-INCOME_SPEC = Path(__file__).parent / "specs" / "acs-income.toml"
+SPECS = Path(__file__).parent / "specs"
 DEMO = Path(__file__).parent.parent / "service" / "ifac_service" / "demo"
 
 
@@ -92,7 +92,7 @@ def shared() -> Path:
 @cache
 def income() -> Task:
     frame = pd.read_csv(shared() / "data" / "acs-income.csv.gz")
-    return _split("income", read_spec(INCOME_SPEC), frame)
+    return _split("income", read_spec(SPECS / "acs-income.toml"), frame)
 
 
 @cache

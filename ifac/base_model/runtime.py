@@ -1,5 +1,6 @@
 """Runs a base model. Stored ones are ONNX graphs, which outlive the library that fitted them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -98,11 +99,26 @@ class BaseModel:
     def unseen_in(self, rows: Rows, schema: Schema, group: Array) -> Array:
         """What `Schema.unseen_in` gives, and also the values that a user's model refuses."""
         unseen = schema.unseen_in(rows, group)
+        for column, refused in self._refusals(rows, schema):
+            unseen[refused & (unseen == NOTHING)] = column
+        return unseen
+
+    def can_score(self, rows: Rows, schema: Schema) -> Array:
+        """Marks the rows that the model can take, even with values that IFAC has never seen.
+
+        A model that IFAC trained knows no more values of a feature than IFAC does.
+        """
+        able = np.ones(len(rows), bool)
+        for _, refused in self._refusals(rows, schema):
+            able &= ~refused
+        if isinstance(self.adapter, Trained):
+            able &= ~schema.unseen_items(rows)[:, len(schema.sensitive) :].any(axis=1)
+        return able
+
+    def _refusals(self, rows: Rows, schema: Schema) -> Iterator[tuple[int, Array]]:
         if isinstance(self.adapter, Supplied):
             for tensor in self.adapter.tensors:
-                for column, refused in tensor.refusals(rows, schema):
-                    unseen[refused & (unseen == NOTHING)] = column
-        return unseen
+                yield from tensor.refusals(rows, schema)
 
 
 def snap_to_cutoff(probability: Array, cutoff: float) -> Array:

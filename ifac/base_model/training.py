@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,8 +16,9 @@ from xgboost import XGBClassifier
 from ifac.base_model.convert.errors import ConversionError
 from ifac.base_model.convert.trained_model import convert_trained
 from ifac.base_model.convert.verification import check_tolerance
-from ifac.base_model.runtime import BaseModel, Trained
-from ifac.core.arrays import Array, blocks, cores
+from ifac.base_model.cross_fitting import cross_fit
+from ifac.base_model.runtime import BaseModel, Trained, snap_to_cutoff
+from ifac.core.arrays import Array, cores
 from ifac.core.errors import IfacError, listed
 from ifac.core.spec import Spec
 from ifac.data.encoding.projection import Projection, ProjectionBuilder
@@ -23,26 +26,17 @@ from ifac.data.encoding.schema import Rows, Schema
 
 
 def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> BaseModel:
-    """Fits the spec's kind of model on labelled rows, and converts it to ONNX.
+    """Fits the spec's kind of model on the rows that have a label, and converts it to ONNX.
 
     Raises `IfacError` if the rows have only one label, `model.params` are invalid, or the converted
     model does not give the fitted one's probabilities.
     """
-    if len(np.unique(labels)) < 2:
-        raise IfacError("the training rows need both labels to train a base model on")
+    rows, labels = rows.take(labels >= 0), labels[labels >= 0]
     projection = _projection(rows, schema, spec)
-    matrix = np.empty((len(rows), projection.width), np.float32)
-    for block in blocks(len(rows), 65_536):
-        matrix[block] = projection(rows.take(block))
-    estimator = _estimator(spec, len(rows))
-    sample = slice(1000)
-    try:
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            estimator.set_params(**spec.model.params).fit(matrix, labels.astype(np.int64))
+    matrix = projection.in_blocks(rows)
+    estimator, sample = _fit(matrix, labels, spec), slice(1000)
+    with _blaming_params(spec):
         base = BaseModel(Trained(projection), convert_trained(estimator, matrix[:1]))
-    except (ValueError, TypeError, KeyError, RuntimeError) as error:
-        cause = str(error).strip().splitlines()[0]
-        raise IfacError(f"{spec.model.kind} failed; check model.params: {cause}") from error
     stored = base.probability(rows.take(sample), schema, spec.model.cutoff)
     try:
         check_tolerance(stored, estimator.predict_proba(matrix[sample])[:, 1])
@@ -54,10 +48,46 @@ def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> BaseModel:
     return base
 
 
+def held_out_probability(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> Array:
+    """What `cross_fit` gives for the spec's kind of model."""
+    matrix = _projection(rows.take(labels >= 0), schema, spec).in_blocks(rows)
+
+    def fit_and_predict(training: Array, held_out: Array) -> Array:
+        estimator = _fit(matrix[training], labels[training], spec)
+        probability = estimator.predict_proba(matrix[held_out])[:, 1].astype(float)
+        return snap_to_cutoff(probability, spec.model.cutoff)
+
+    return cross_fit(fit_and_predict, labels, spec.seed)
+
+
+def _fit(matrix: Array, labels: Array, spec: Spec) -> Any:
+    if len(np.unique(labels)) < 2:
+        raise IfacError("the training rows need both labels to train a base model on")
+    estimator = _estimator(spec, len(matrix))
+    with (
+        _blaming_params(spec),
+        warnings.catch_warnings(action="ignore", category=ConvergenceWarning),
+    ):
+        return estimator.set_params(**spec.model.params).fit(matrix, labels.astype(np.int64))
+
+
+@contextmanager
+def _blaming_params(spec: Spec) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError, RuntimeError) as error:
+        cause = str(error).strip().splitlines()[0]
+        raise IfacError(f"{spec.model.kind} failed; check model.params: {cause}") from error
+
+
+def xgboost_threads(rows: int) -> int:
+    """On few rows OpenMP's threads mostly wait for each other, and for long on a busy machine."""
+    return cores() if rows > 50_000 else 1
+
+
 def _estimator(spec: Spec, count: int) -> Any:
     estimator = {
-        # On few rows OpenMP's threads mostly wait for each other, and for long on a busy machine.
-        "xgboost": XGBClassifier(n_jobs=cores() if count > 50_000 else 1),
+        "xgboost": XGBClassifier(n_jobs=xgboost_threads(count)),
         # Full-grown trees on millions of rows would pass ONNX's limit of 2 GB.
         "random_forest": RandomForestClassifier(
             n_jobs=cores(), min_samples_leaf=math.ceil(count / 30_000)
@@ -80,9 +110,7 @@ def _projection(rows: Rows, schema: Schema, spec: Spec) -> Projection:
             continue
         seen = np.bincount(rows.items[:, at], minlength=column.size) > 0
         if column.kind == "nominal" or (column.kind == "ordinal" and not trees):
-            # Each item that occurs gets a place of its own; the others write 0.
-            places = np.maximum(seen.cumsum() - 1, 0)
-            builder.marks(at, places.tolist(), seen.tolist())
+            builder.one_hot(at, seen)
         elif column.kind == "ordinal":
             # The rank of each level, then -1 for the items `missing` and `other`.
             builder.lookup(at, [*range(column.missing), -1, -1])

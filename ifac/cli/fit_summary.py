@@ -1,13 +1,18 @@
 """Prints what a fit learned, and each group's rates."""
 
+import sys
+import textwrap
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ifac.cli.terminal import figure, print_table
+from ifac.core.errors import listed
 from ifac.core.rates import LEAST_ROWS, RATES, UNSEEN, GroupRates, detectable_change, gap
+from ifac.model.baseline import Diagnostics
 from ifac.model.model import Model
 from ifac.policy.thresholds import Thresholds
+from ifac.workflows.conclusion import conclusion
 
 
 def print_fit(model: Model) -> None:
@@ -15,14 +20,16 @@ def print_fit(model: Model) -> None:
     baseline = model.baseline
     refused, approved, abstained = np.array(baseline.tallies["automated"]).sum(axis=(0, 2))
     rows = refused + approved + abstained
-    print(f"Model {model.version}, policy {model.spec.policy.kind}")
+    print(f"Model {model.version}, method {model.spec.method}, policy {model.spec.policy.kind}")
     print(f"Rules found: {len(model.rules)}")
     print(
-        f"Of {rows:,} held-out rows: {baseline.at_risk / rows:.1%} at risk, "
+        f"Of {rows:,} checked rows: {baseline.at_risk / rows:.1%} at risk, "
         f"{baseline.unfair / rows:.1%} unfair, {baseline.flipped / rows:.1%} flipped, "
         f"{abstained / rows:.1%} abstained from (coverage {1 - abstained / rows:.3f})"
     )
     _print_thresholds(model)
+    if baseline.diagnostics:
+        _print_diagnostics(baseline.diagnostics)
     print_rates(model.baseline_rates["base"], model.baseline_rates["automated"], RATES)
     print("\nThe smallest change that monitoring can tell from each group's baseline:")
     print_table(
@@ -57,13 +64,35 @@ def print_rates(
     print_table(header, [*rows, ["Gap", "", *gaps, figure(gap(after, "abstention"))]])
 
 
+def print_conclusion(model: Model) -> None:
+    """Prints what the fit found, in a few sentences."""
+    # Wrapped only for a terminal, so that a log has it on one line.
+    text = f"Conclusion: {conclusion(model)}"
+    print("", textwrap.fill(text, 100) if sys.stdout.isatty() else text, sep="\n")
+
+
+def _print_diagnostics(diagnostics: Diagnostics) -> None:
+    print(
+        f"The reference score explains {diagnostics.explained:.1%} of the variance of the model's "
+        "log-odds, on held-out rows."
+    )
+    if diagnostics.proxies:
+        print(f"It gives these proxies the reference group's value: {listed(diagnostics.proxies)}.")
+    if shares := diagnostics.not_comparable:
+        print("\nPeople for whom the reference group has nobody alike:")
+        rows = ([group, f"{share:.1%}"] for group, share in shares.items())
+        print_table(["Group", "Not compared"], rows)
+
+
 def _print_thresholds(model: Model) -> None:
     def shown(thresholds: Thresholds) -> list[str]:
         values = (*thresholds.keep_from, thresholds.flip_below)
         return ["infinite" if value is None else f"{value:.10g}" for value in values]
 
     if len(set(model.policy.thresholds)) == 1:
-        keep, _, flip = shown(model.policy.thresholds[0])
+        keep, keep_approval, flip = shown(model.policy.thresholds[0])
+        if keep != keep_approval:
+            keep = f"{keep} for a refusal and {keep_approval} for an approval"
         print(f"Thresholds: τ_f = {keep} (keep from here up), τ_u = {flip} (flip below)")
         return
     print("\nThresholds on confidence:")

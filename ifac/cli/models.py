@@ -34,7 +34,7 @@ def fit(
     with steps() as progress:
         progress(f"Reading {data}")
         frame = read_table(data, spec.fit_columns)
-        from ifac.cli.fit_summary import print_fit
+        from ifac.cli.fit_summary import print_conclusion, print_fit
         from ifac.workflows.fit import fit as fit_model
 
         model, notes = fit_model(frame, spec, progress)
@@ -43,16 +43,18 @@ def fit(
     for each in notes:
         print(f"\nNote: {each}")
     note(f"Wrote {out}. It holds training records: keep it as private as the data.")
+    print_conclusion(model)
 
 
 def rules(model: ModelFolder, as_json: AsJson = False) -> None:
-    """List a model's rules, by highest slift."""
+    """List a model's rules, in the order in which they apply."""
     import msgspec
 
     from ifac.model.model import load
     from ifac.rules.rule import phrase
 
-    found = load(model).rules
+    loaded = load(model)
+    found, matched = loaded.rules, loaded.spec.method == "matched"
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(found)).decode())
     elif not found:
@@ -66,7 +68,7 @@ def rules(model: ModelFolder, as_json: AsJson = False) -> None:
             "Prediction",
             "In group",
             "Others",
-            "Slift",
+            "Odds ratio" if matched else "Slift",
         ]
         rows = (
             [
@@ -77,7 +79,7 @@ def rules(model: ModelFolder, as_json: AsJson = False) -> None:
                 str(rule.prediction),
                 f"{rule.hits}/{rule.cases}",
                 f"{rule.other_hits}/{rule.other_cases}",
-                figure(rule.slift),
+                figure(rule.odds_ratio if matched else rule.slift),
             ]
             for rule in found
         )

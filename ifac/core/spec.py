@@ -24,6 +24,16 @@ Level = Annotated[str, BeforeValidator(text)]
 Name = Annotated[str, Field(min_length=1)]
 
 
+Method = Literal["matched", "paper"]
+#: By table, the defaults that the method `matched` puts in place of the paper's.
+MATCHED_DEFAULTS = {
+    "rules": {"min_cases": 30, "max_conditions": 2},
+    "situation_test": {"k": 30, "max_rows": 4000},
+}
+#: By table, the keys that only the paper's method uses.
+PAPER_KEYS = {"rules": {"min_confidence", "alpha"}, "situation_test": {"threshold"}}
+
+
 class Table(BaseModel):
     """The base of the spec's TOML tables: immutable, and an unknown key is an error with a hint."""
 
@@ -117,7 +127,10 @@ class ExpertRule(Table):
 
 
 class RulesSpec(Table):
-    """`[rules]`: the limits that a mined rule must meet, and the experts' changes."""
+    """`[rules]`: the limits that a mined rule must meet, and the experts' changes.
+
+    The defaults here and in `SituationSpec` are the paper's; see `MATCHED_DEFAULTS`.
+    """
 
     min_support: float = Field(0.01, gt=0, le=1)
     min_confidence: Share = 0.85
@@ -155,6 +168,11 @@ class PolicySpec(Table):
     max_group_abstention: Share | None = None
 
     @property
+    def passive(self) -> bool:
+        """Whether it only watches, and so keeps every prediction that the model can make."""
+        return self.kind == "full"
+
+    @property
     def flip_cap(self) -> float:
         """No prediction at or above this confidence is flipped."""
         if not self.flips:
@@ -173,11 +191,28 @@ class Spec(Table):
     split_column: Name | None = None
     missing: tuple[Level, ...] = ()
     seed: int = Field(0, ge=0, lt=2**31)
+    method: Method = "matched"
     features: dict[Name, Feature]
     model: BaseSpec = BaseSpec()
     rules: RulesSpec = RulesSpec()
     situation_test: SituationSpec = SituationSpec()
     policy: PolicySpec = PolicySpec()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_of_method(cls, data: Any) -> Any:
+        if not isinstance(data, dict) or data.get("method", "matched") != "matched":
+            return data
+        for table, defaults in MATCHED_DEFAULTS.items():
+            if not isinstance(stated := data.get(table, {}), Mapping):
+                continue
+            if unused := sorted(PAPER_KEYS[table] & stated.keys()):
+                raise ValueError(
+                    f"{table}.{unused[0]} has no use under the default method, 'matched'. Remove "
+                    'it, or set method = "paper" at the top of the spec'
+                )
+            data = data | {table: {**defaults, **stated}}
+        return data
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
@@ -197,6 +232,11 @@ class Spec(Table):
             if feature and feature.kind == "numeric" and not feature.bins:
                 raise ValueError(f"the numeric sensitive column {name!r} needs `bins`")
         return self
+
+    def as_dict(self, *, exclude_none: bool = False) -> dict[str, Any]:
+        """Every key that its method uses, with the defaults filled in, as JSON can hold them."""
+        unused = PAPER_KEYS if self.method == "matched" else {}
+        return self.model_dump(mode="json", exclude=unused, exclude_none=exclude_none)
 
     @property
     def inputs(self) -> list[str]:

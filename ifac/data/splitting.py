@@ -28,6 +28,11 @@ class Split:
     labels: Array
     parts: Array
 
+    def training(self, spec: Spec) -> Array:
+        """Marks the rows from which the schema is learned, and a base model that IFAC trains."""
+        marks: Array = self.parts != TEST if spec.method == "matched" else self.parts == TRAIN
+        return marks
+
 
 def split(frame: pd.DataFrame, spec: Spec, *, hold_out: bool = False) -> Split:
     """Reads each row's label, and gives it a part: the split column's, or else a drawn one.
@@ -44,10 +49,17 @@ def split(frame: pd.DataFrame, spec: Spec, *, hold_out: bool = False) -> Split:
     names, labels = learn_labels(frame[spec.target], spec)
     if spec.split_column:
         parts = stated_parts(frame[spec.split_column])
-    else:
+    elif spec.method == "paper" or hold_out:
         parts = drawn_parts(frame, labels, spec, hold_out=hold_out)
+    else:
+        parts = np.full(len(frame), CALIBRATION)
     needed = PARTS if hold_out else FIT_PARTS
-    if empty := [name for at, name in enumerate(needed) if at not in parts]:
+    if spec.method == "matched":
+        # It learns from all rows but `test`, and sets its thresholds on all but a stated `train`.
+        as_stated = (parts == TEST) | ((parts == TRAIN) & bool(spec.split_column))
+        parts = np.where(as_stated, parts, CALIBRATION)
+        needed = needed[CALIBRATION:]
+    if empty := [name for name in needed if PARTS.index(name) not in parts]:
         raise IfacError(f"no row falls in {listed(empty)}: add rows, or check the split column")
     return Split(frame, names, labels, parts)
 

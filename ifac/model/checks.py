@@ -9,6 +9,7 @@ from ifac.core.arrays import WORTH_MERGING, Array, blocks, distinct, in_parallel
 from ifac.core.spec import Spec
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
 from ifac.policy.checked import Checked
+from ifac.reference.score import Regression, as_probability
 from ifac.rules.index import RuleIndex
 from ifac.situation.situation_test import SituationTest
 
@@ -25,54 +26,90 @@ class Checks:
     base: BaseModel
     index: RuleIndex
     situation: SituationTest
+    #: None under the paper's method.
+    reference_score: Regression | None = None
 
-    def run(self, rows: Rows, *, parallel: bool = False) -> Checked:
+    def run(self, rows: Rows, *, parallel: bool = False, passive: bool = False) -> Checked:
         """Predicts each row, matches it with the rules, and tests those at risk.
 
         Among many rows, each distinct one is checked once. `parallel` spreads them over all cores.
+        If `passive`, a row with an unseen value is predicted too where the base model can take it.
         """
         if len(rows) < WORTH_MERGING:
-            return self._run(rows)
+            return self._run(rows, passive)
         copies = inverse = np.arange(len(rows))
         # Rows with equal values may still differ in the spelling of a pooled level.
         if not self.schema.spelled:
             copies, inverse = distinct(rows.values)
-        parts = (rows.take(copies[block]) for block in blocks(len(copies), BLOCK))
-        spread = parallel and len(copies) > BLOCK
-        results = in_parallel(self._run, parts) if spread else map(self._run, parts)
-        return Checked.join(results).take(inverse)
 
-    def _run(self, rows: Rows) -> Checked:
+        def run_block(block: slice) -> Checked:
+            return self._run(rows.take(copies[block]), passive)
+
+        mapping = in_parallel if parallel and len(copies) > BLOCK else map
+        return Checked.join(mapping(run_block, blocks(len(copies), BLOCK))).take(inverse)
+
+    def run_on_scores(self, rows: Rows, probability: Array) -> Checked:
+        """Like `run`, for rows whose probability is known. NaN is that of a row with no score."""
+
+        def run_block(block: slice) -> Checked:
+            part = rows.take(block)
+            group = self.schema.group_of(part)
+            unseen = self.base.unseen_in(part, self.schema, group)
+            return self._check(part, group, unseen, probability[block])
+
+        return Checked.join(in_parallel(run_block, blocks(len(rows), BLOCK)))
+
+    def _run(self, rows: Rows, passive: bool) -> Checked:
         group = self.schema.group_of(rows)
         unseen = self.base.unseen_in(rows, self.schema, group)
-        known = unseen == NOTHING
+        scorable = self.base.can_score(rows, self.schema) if passive else unseen == NOTHING
+        probability = predict(rows, scorable, self.base, self.schema, self.spec.model.cutoff)
+        return self._check(rows, group, unseen, probability)
+
+    def _check(self, rows: Rows, group: Array, unseen: Array, probability: Array) -> Checked:
         cutoff = self.spec.model.cutoff
-        probability = predict(rows, known, self.base, self.schema, cutoff)
         favourable = (probability > cutoff).astype(np.int8)
         at_risk, rules = self.index.match(rows.items + self.schema.offsets[:-1], favourable)
+        known = unseen == NOTHING
         rules[~known] = ""
         at_risk &= known
+        as_reference, tested = np.full(len(rows), np.nan), at_risk
+        if self.reference_score and at_risk.any():
+            as_reference[at_risk] = as_probability(self.reference_score(rows.take(at_risk)), cutoff)
+            tested = as_reference > cutoff
         rates = np.full((len(rows), 2), np.nan)
-        if at_risk.any():
-            rates[at_risk] = self.situation.rates(rows.take(at_risk))
+        if tested.any():
+            rates[tested] = self.situation.rates(rows.take(tested))
         reference, other = rates.T
-        threshold = self.spec.situation_test.threshold
-        # A threshold of 0 turns the situation test off, even for rows whose score is negative.
-        unfair = at_risk if threshold == 0 else reference - other >= threshold - 1e-8
-        prediction = np.where(known, favourable, np.int8(-1))
-        certainty = confidence(probability, cutoff)
         return Checked(
-            group, unseen, prediction, probability, certainty, rules, reference, other, unfair
+            group=group,
+            unseen=unseen,
+            prediction=np.where(np.isnan(probability), np.int8(-1), favourable),
+            probability=probability,
+            confidence=confidence(probability, cutoff),
+            rules=rules,
+            reference_rate=reference,
+            other_rate=other,
+            unfair=tested & self._neighbours_agree(reference, other),
+            as_reference=as_reference,
         )
 
+    def _neighbours_agree(self, reference: Array, other: Array) -> Array | bool:
+        if self.spec.method == "matched":
+            # Where the person's own group has no records, nothing speaks against the regression.
+            return ~(other >= reference)
+        threshold = self.spec.situation_test.threshold
+        # A threshold of 0 turns the situation test off, even for rows whose score is negative.
+        return threshold == 0 or reference - other >= threshold - 1e-8
 
-def predict(rows: Rows, known: Array, base: BaseModel, schema: Schema, cutoff: float) -> Array:
-    """The probability of the favourable label. Rows that are not known never reach the model."""
-    if len(rows) and known.all():
+
+def predict(rows: Rows, chosen: Array, base: BaseModel, schema: Schema, cutoff: float) -> Array:
+    """The probability of the favourable label. Other rows never reach the model, and get NaN."""
+    if len(rows) and chosen.all():
         return base.probability(rows, schema, cutoff)
     probability = np.full(len(rows), np.nan)
-    if known.any():
-        probability[known] = base.probability(rows.take(known), schema, cutoff)
+    if chosen.any():
+        probability[chosen] = base.probability(rows.take(chosen), schema, cutoff)
     return probability
 
 

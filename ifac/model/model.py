@@ -59,7 +59,7 @@ class Model:
 
     @property
     def rules(self) -> tuple[Rule, ...]:
-        """The mined rules and the experts' ones, by highest slift."""
+        """The mined rules and the experts' ones: in the order that they apply, or by slift."""
         return self.checks.index.rules
 
     @cached_property
@@ -83,7 +83,9 @@ class Model:
 
         `parallel` spreads many rows over all cores, and changes no result.
         """
-        return self.policy.apply(self.checks.run(rows, parallel=parallel))
+        return self.policy.apply(
+            self.checks.run(rows, parallel=parallel, passive=self.policy.passive)
+        )
 
     def decide(self, frame: pd.DataFrame) -> pd.DataFrame:
         """Decide each row, and say why.
@@ -105,8 +107,9 @@ class Model:
             - `reason`: why, such as "fair_certain" or "unseen_value".
             - `prediction`, `probability`: the base model's label, and its probability of the
               favourable one; missing for an unseen value.
-            - `rule`, `situation_score`: the id of the matching rule of highest slift, and the
-              situation test's score; missing if no rule matches.
+            - `rule`: the id of the rule that the explanation leads with, if any.
+            - `situation_score`: the situation test's score; missing if no neighbours were searched.
+            - `recommendation`: the label that IFAC suggests for an abstention.
 
         Raises
         ------
@@ -141,8 +144,11 @@ class Model:
             If there is not exactly one row, a column is absent, or a value is invalid.
         """
         record = as_record(row)
-        decisions = self.decide_rows(self.schema.encode_record(record))
-        (answer,) = self.explainer.answers([id_of(record, self.spec)], decisions)
+        return self.explain_row(self.schema.encode_record(record), id_of(record, self.spec))
+
+    def explain_row(self, row: Rows, id: str | None) -> dict[str, Any]:
+        """What `explain` gives, for one row that is encoded already."""
+        (answer,) = self.explainer.answers([id], self.decide_rows(row))
         explained: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(answer))
         return explained
 

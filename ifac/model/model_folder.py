@@ -13,7 +13,7 @@ import msgspec
 
 from ifac.core.errors import IfacError, listed
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 Files = Mapping[str, bytes]
 
@@ -119,6 +119,8 @@ _FILES = (
     "schema.json",
     "base.json",
     "base.onnx",
+    "reference.json",
+    "reference.onnx",
     "rules.json",
     "rule-index.npz",
     "embedding.json",

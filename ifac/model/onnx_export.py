@@ -13,9 +13,9 @@ from ifac.base_model.convert.verification import check_tolerance
 from ifac.core.errors import IfacError
 from ifac.core.spec import BaseSpec
 from ifac.core.values import Label
-from ifac.data.encoding.learning import pooled_columns
+from ifac.data.encoding.learning import spelled_columns
 from ifac.data.encoding.schema import NOTHING
-from ifac.model.checks import Checks, confidence
+from ifac.model.checks import confidence
 from ifac.model.model import Model
 from ifac.policy.thresholds import Policy
 from ifac.rules.index import RuleIndex
@@ -30,7 +30,6 @@ def with_estimator(
     cannot be converted, or if the result does not give those scores.
     """
     *columns, score = model.schema.columns
-    schema = replace(model.schema, columns=tuple(columns), spelled=pooled_columns(columns))
     cutoff = model.spec.model.cutoff
     settings = BaseSpec(
         kind="file",
@@ -40,6 +39,7 @@ def with_estimator(
         score_label=score_label,
     )
     spec = model.spec.model_copy(update={"model": settings})
+    schema = replace(model.schema, columns=tuple(columns), spelled=spelled_columns(columns, spec))
     rows, _ = schema.encode_frame(scored)
     notes: list[str] = []
     try:
@@ -56,9 +56,9 @@ def with_estimator(
     for note in notes:
         warnings.warn(note, stacklevel=3)
     drift = np.abs(confidence(ours, cutoff) - confidence(theirs, cutoff)).max()
-    index = RuleIndex.build(model.rules, schema)
+    index = RuleIndex.build(model.checks.index.entries, schema, model.checks.index.exempt)
     baseline = replace(model.baseline, items=model.baseline.items[: schema.offsets[-1]])
-    checks = Checks(spec, schema, base, index, model.checks.situation)
+    checks = replace(model.checks, spec=spec, schema=schema, base=base, index=index)
     return Model(checks, _lowered(model.policy, 2 * float(drift)), baseline)
 
 
@@ -72,13 +72,14 @@ def _lowered(policy: Policy, margin: float) -> Policy:
     def lower(value: Any) -> Any:
         return value if value is None else max(0.5, value - margin)
 
-    return Policy(
-        tuple(
+    return replace(
+        policy,
+        thresholds=tuple(
             replace(
                 each,
                 keep_from=(lower(each.keep_from[0]), lower(each.keep_from[1])),
                 flip_below=lower(each.flip_below),
             )
             for each in policy.thresholds
-        )
+        ),
     )

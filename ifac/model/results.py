@@ -29,9 +29,9 @@ def as_table(schema: Schema, decisions: Decisions, bad: Array | None = None) -> 
     bad = np.zeros(len(decisions), bool) if bad is None else bad
     labels = pa.array(schema.labels)
     reason = pa.array(decisions.reason, mask=bad)
-    untested = bad | np.isnan(decisions.reference_rate)
-    rules = pa.array(decisions.rules, pa.string(), mask=untested)
+    rules = pa.array(decisions.rules, pa.string(), mask=bad | (decisions.rules == ""))
     decision, prediction = decisions.decision, decisions.prediction
+    recommended = decisions.recommendation
     score = (decisions.reference_rate - decisions.other_rate).round(9)
     return pa.table(
         {
@@ -41,7 +41,8 @@ def as_table(schema: Schema, decisions: Decisions, bad: Array | None = None) -> 
             "prediction": labels.take(pa.array(prediction, mask=bad | (prediction < 0))),
             "probability": pa.array(decisions.probability, mask=bad | (prediction < 0)),
             "rule": pc.utf8_slice_codeunits(rules, 0, ID_LENGTH),
-            "situation_score": pa.array(score, mask=untested),
+            "situation_score": pa.array(score, mask=bad | np.isnan(score)),
+            "recommendation": labels.take(pa.array(recommended, mask=bad | (recommended < 0))),
         }
     )
 

@@ -14,8 +14,9 @@ from ifac.data.encoding.projection import Projection
 from ifac.data.encoding.schema import Schema
 from ifac.model.baseline import Baseline
 from ifac.model.checks import Checks
-from ifac.model.model_folder import Files, as_json, with_manifest
+from ifac.model.model_folder import Files, as_json, read_manifest, with_manifest
 from ifac.policy.thresholds import Policy
+from ifac.reference.score import Regression, Terms
 from ifac.rules.index import RuleIndex
 from ifac.rules.rule import Rule
 from ifac.situation.search import NeighbourSearch
@@ -24,18 +25,27 @@ from ifac.situation.situation_test import SituationTest
 
 def pack(checks: Checks, policy: Policy, baseline: Baseline) -> dict[str, bytes]:
     """The files of a model folder, by name."""
-    test = checks.situation
+    index, test, regression = checks.index, checks.situation, checks.reference_score
+    spec = checks.spec.as_dict()
+    del spec["model"]["path"]
+    exempt = {} if index.exempt is None else {"exempt": index.exempt}
     files = {
-        "spec.json": as_json(checks.spec.model_dump(mode="json", exclude={"model": {"path"}})),
+        "spec.json": as_json(spec),
         "schema.json": as_json(checks.schema),
         "base.json": as_json(checks.base.adapter),
         "base.onnx": checks.base.graph.data,
-        "rules.json": as_json(checks.index.rules),
-        "rule-index.npz": _npz(masks=checks.index.masks),
+        "reference.json": as_json(regression.terms) if regression else b"",
+        "reference.onnx": regression.trees.data if regression else b"",
+        "rules.json": as_json(index.entries),
+        "rule-index.npz": _npz(masks=index.masks, **exempt),
         "embedding.json": as_json(test.embedding),
         "neighbours.faiss": faiss.serialize_index(test.search.index).tobytes(),
         "neighbours.npz": _npz(
-            corners=test.search.corners, point=test.point, label=test.label, values=test.values
+            corners=test.search.corners,
+            box_side=test.search.box_side,
+            point=test.point,
+            outcome=test.outcome,
+            values=test.values,
         ),
         "thresholds.json": as_json(policy),
         "baseline.json": as_json(baseline),
@@ -45,6 +55,8 @@ def pack(checks: Checks, policy: Policy, baseline: Baseline) -> dict[str, bytes]
 
 def unpack(files: Files) -> tuple[Checks, Policy, Baseline]:
     """The reverse of `pack`, for every format that has been released."""
+    if read_manifest(files).format == 1:
+        files = _from_format_1(files)
 
     def decode(name: str, kind: Any) -> Any:
         return msgspec.json.decode(files[name], type=kind)
@@ -52,23 +64,47 @@ def unpack(files: Files) -> tuple[Checks, Policy, Baseline]:
     stated = decode("spec.json", dict[str, Any])
     if stated["model"]["kind"] == "file":
         stated["model"]["path"] = "base.onnx"
-    spec = Spec.model_validate(stated)
-    arrays = np.load(io.BytesIO(files["neighbours.npz"]), allow_pickle=False)
-    masks = np.load(io.BytesIO(files["rule-index.npz"]), allow_pickle=False)["masks"]
-    index = faiss.deserialize_index(np.frombuffer(files["neighbours.faiss"], np.uint8))
-    rows_at_point = np.append(np.bincount(arrays["point"]), 0)
-    search = NeighbourSearch(index, arrays["corners"], rows_at_point)
-    records = arrays["point"], arrays["label"], arrays["values"]
+    spec, schema = Spec.model_validate(stated), decode("schema.json", Schema)
+    index, stored = _arrays(files["rule-index.npz"]), _arrays(files["neighbours.npz"])
+    search = NeighbourSearch(
+        faiss.deserialize_index(np.frombuffer(files["neighbours.faiss"], np.uint8)),
+        stored["corners"],
+        stored["box_side"],
+        np.append(np.bincount(stored["point"]), 0),
+    )
+    records = stored["point"], stored["outcome"], stored["values"]
+    regression = None
+    if spec.method == "matched":
+        regression = Regression(decode("reference.json", Terms), Graph(files["reference.onnx"]))
     checks = Checks(
         spec,
-        decode("schema.json", Schema),
+        schema,
         BaseModel(decode("base.json", Adapter), Graph(files.get("base.onnx", b""))),
-        RuleIndex(decode("rules.json", tuple[Rule, ...]), masks),
-        SituationTest(
-            spec.situation_test.k, decode("embedding.json", Projection), search, *records
-        ),
+        RuleIndex(decode("rules.json", tuple[Rule, ...]), index["masks"], index.get("exempt")),
+        SituationTest(spec, schema, decode("embedding.json", Projection), search, *records),
+        regression,
     )
     return checks, decode("thresholds.json", Policy), decode("baseline.json", Baseline)
+
+
+def _from_format_1(files: Files) -> Files:
+    """Format 1 knew only the paper's method, and had equally many boxes on each of two sides."""
+    stored = _arrays(files["neighbours.npz"])
+    sides, boxes, width = stored["corners"].shape
+    stored["corners"] = stored["corners"].reshape(sides * boxes, width)
+    stored["box_side"] = np.arange(sides).repeat(boxes)
+    stored["outcome"] = stored.pop("label")
+    spec, rules = (msgspec.json.decode(files[name]) for name in ("spec.json", "rules.json"))
+    return {
+        **files,
+        "spec.json": as_json(spec | {"method": "paper"}),
+        "rules.json": as_json([rule | {"odds_ratio": None} for rule in rules]),
+        "neighbours.npz": _npz(**stored),
+    }
+
+
+def _arrays(data: bytes) -> dict[str, Array]:
+    return dict(np.load(io.BytesIO(data), allow_pickle=False))
 
 
 def _npz(**arrays: Array) -> bytes:

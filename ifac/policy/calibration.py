@@ -23,19 +23,24 @@ class CalibrationData:
     for_thresholds: Array
     #: The name of each group, as in `Schema.groups`.
     groups: list[str]
+    #: Whether uncertainty may send at most half of either prediction to review.
+    half_at_most: bool
 
 
 def full(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Policy:
     """Keeps every prediction."""
-    return Policy((Thresholds(0.5, (0.5, 0.5), keeps_unfair=True),) * len(data.groups))
+    return Policy(
+        (Thresholds(0.5, (0.5, 0.5), keeps_unfair=True),) * len(data.groups), passive=True
+    )
 
 
 def uncertainty(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Policy:
     """Spends the budget for abstentions on the least confident predictions."""
     checked = data.checked.take(data.for_thresholds)
     known = checked.prediction >= 0
-    keep = _keep_from(checked.confidence[known], budget(len(checked), settings) - (~known).sum())
-    return _for_all_groups(Thresholds(0.5, (keep, keep), keeps_unfair=True), data, settings, notes)
+    left = budget(len(checked), settings) - (~known).sum()
+    keep = _keep_from(checked.take(known), left, data.half_at_most)
+    return _for_all_groups(Thresholds(0.5, keep, keeps_unfair=True), data, settings, notes)
 
 
 def standard(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Policy:
@@ -64,8 +69,8 @@ def standard_thresholds(data: CalibrationData, settings: PolicySpec) -> Threshol
         flip = float(unfair[unfair > unfair[-wanted - 1]].min(initial=math.inf))
     flip = min(flip, settings.flip_cap)
     left = allowed - (unfair >= flip).sum() - (~known).sum()
-    keep = _keep_from(checked.confidence[known & ~checked.unfair], left)
-    return Thresholds(flip, (keep, keep), keeps_unfair=False)
+    keep = _keep_from(checked.take(known & ~checked.unfair), left, data.half_at_most)
+    return Thresholds(flip, keep, keeps_unfair=False)
 
 
 def _for_all_groups(
@@ -83,7 +88,16 @@ def _for_all_groups(
     return policy
 
 
-def _keep_from(confidence: Array, left: int) -> float | None:
+def _keep_from(rows: Checked, left: int, half_at_most: bool) -> tuple[float | None, float | None]:
+    """τ_f for each prediction, such that at most `left` of the least confident rows lie below."""
     if left <= 0:
-        return 0.5
-    return float(np.sort(confidence)[left]) if left < len(confidence) else None
+        return 0.5, 0.5
+    if not half_at_most:
+        shared = float(np.sort(rows.confidence)[left]) if left < len(rows) else None
+        return shared, shared
+    # One shared threshold would send nearly every approval of a weak model to review.
+    by_prediction = [np.sort(rows.confidence[rows.prediction == each]) for each in (0, 1)]
+    medians = [float(each[len(each) // 2]) if len(each) else 0.5 for each in by_prediction]
+    eligible = np.sort(rows.confidence[rows.confidence < np.array(medians)[rows.prediction]])
+    shared = float(eligible[left]) if left < len(eligible) else 1.0
+    return min(shared, medians[0]), min(shared, medians[1])

@@ -13,13 +13,15 @@ class Checked(Arrays):
     group: Array
     #: What `Schema.unseen_in` gives.
     unseen: Array
-    #: 1 if favourable and 0 if not. A row with an unseen value has -1, and NaN in the next two.
+    #: 1 if favourable and 0 if not. A row that was not scored has -1, and NaN in the next two.
     prediction: Array
     probability: Array
     confidence: Array
     #: The ids of the matching rules, joined by spaces.
     rules: Array
-    #: NaN unless the row is at risk.
+    #: The neighbours' mean outcomes on the two sides. NaN unless they were searched.
     reference_rate: Array
     other_rate: Array
     unfair: Array
+    #: The reference score as a probability. NaN unless the row is at risk, and under `paper`.
+    as_reference: Array

@@ -17,8 +17,8 @@ class PolicyKind:
     calibrate: Callable[[CalibrationData, PolicySpec, list[str]], Policy]
     #: A sentence for reports, in which `{settings}` stands for the `PolicySpec`.
     purpose: str
-    #: Whether it aims at `policy.coverage`. If not, it decides every row that it can.
-    abstains: bool = True
+    #: Whether it may flip a prediction.
+    flips: bool = False
     #: Whether groups get thresholds of their own.
     per_group: bool = False
 
@@ -32,18 +32,20 @@ def _parity(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Po
 
 #: From the least intervention to the most, which is also their order in reports.
 KINDS = {
-    "full": PolicyKind(calibration.full, "The base model, unchanged.", abstains=False),
+    "full": PolicyKind(calibration.full, "The base model, unchanged."),
     "uncertainty": PolicyKind(
         calibration.uncertainty, "Abstains from the least confident predictions."
     ),
     "standard": PolicyKind(
         calibration.standard,
         "Abstains from or flips unfair predictions first, then abstains from uncertain ones.",
+        flips=True,
     ),
     "parity": PolicyKind(
         _parity,
         "Gives each group thresholds, for a PDR gap of {settings.max_pdr_gap} and an FNR gap of "
         "{settings.max_fnr_gap}.",
+        flips=True,
         per_group=True,
     ),
 }

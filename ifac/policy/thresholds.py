@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
 from ifac.core.arrays import Array
 from ifac.policy.checked import Checked
+
+Action = Literal["keep", "flip", "abstain"]
 
 
 class Reason(IntEnum):
@@ -25,16 +28,11 @@ class Reason(IntEnum):
     paused = 6
 
     @property
-    def action(self) -> str:
+    def action(self) -> Action:
         """What is done to the prediction for this reason: `keep`, `flip` or `abstain`."""
         if self in (Reason.fair_certain, Reason.unfair_kept):
             return "keep"
         return "flip" if self is Reason.unfair_uncertain else "abstain"
-
-    @property
-    def found_fair(self) -> bool:
-        """Whether the checks ran and found nothing unfair, whatever the confidence."""
-        return self in (Reason.fair_certain, Reason.fair_uncertain)
 
 
 #: What each action makes of an unfavourable prediction (0), a favourable one (1), and none (-1).
@@ -62,6 +60,15 @@ class Decisions(Checked):
         decision: Array = DECISION[self.reason, self.prediction]
         return decision
 
+    @property
+    def recommendation(self) -> Array:
+        """The label that IFAC would give each abstention: the opposite of an unfair prediction.
+
+        Any other prediction is recommended as it is. -1 for a decided row, or one with no score.
+        """
+        label = np.where(self.unfair, 1 - self.prediction, self.prediction)
+        return np.where(self.decision < 0, label, -1)
+
 
 @dataclass(frozen=True)
 class Thresholds:
@@ -81,6 +88,8 @@ class Policy:
 
     #: For each of `Schema.groups`.
     thresholds: tuple[Thresholds, ...]
+    #: Whether a row with an unseen value is decided too, if the base model can score it.
+    passive: bool = False
 
     def apply(self, checked: Checked) -> Decisions:
         """Gives each row its reason, by holding its confidence against its group's thresholds."""

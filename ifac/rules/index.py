@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import compress
 
 import numpy as np
 
@@ -20,14 +21,19 @@ _PREDICTION_MASKS = -2
 class RuleIndex:
     """A model's rules, with the bit masks that match a row against all of them at once."""
 
-    #: In the order in which explanations list them.
-    rules: tuple[Rule, ...]
+    #: The rules, in the order in which they apply or explanations list them.
+    entries: tuple[Rule, ...]
     #: For each item of each column, then for each prediction, the rules that allow it.
     masks: Array
+    #: None if a row gets every rule that matches it. Otherwise it gets the first, and this marks
+    #: the entries that an expert has disabled, whose rows get none.
+    exempt: Array | None = None
 
     @classmethod
-    def build(cls, rules: tuple[Rule, ...], schema: Schema) -> "RuleIndex":
-        """Indexes rules that are already in the order in which explanations list them."""
+    def build(
+        cls, rules: tuple[Rule, ...], schema: Schema, exempt: Array | None = None
+    ) -> "RuleIndex":
+        """Indexes rules that are already in order."""
         offsets = schema.offsets
         # One bit for each rule, padded to whole 64-bit words.
         bits = 64 * (len(rules) // 64 + 1)
@@ -40,7 +46,12 @@ class RuleIndex:
                 column = schema.columns[at]
                 item = column.missing if level is None else column.levels.index(level)
                 allows[offsets[at] : offsets[at + 1], number] = np.arange(column.size) == item
-        return cls(rules, np.packbits(allows, axis=1, bitorder="little").view("<u8"))
+        return cls(rules, np.packbits(allows, axis=1, bitorder="little").view("<u8"), exempt)
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        """The entries that are in force."""
+        return self.entries if self.exempt is None else tuple(compress(self.entries, ~self.exempt))
 
     def match(self, items: Array, prediction: Array) -> tuple[Array, Array]:
         """Whether each row is at risk, and the ids of its rules, joined by spaces.
@@ -53,7 +64,8 @@ class RuleIndex:
         else:
             for column in items.T:
                 matched &= self.masks[column]
-        return matched.any(axis=1), for_each_row(matched, self._ids, object)
+        ids = for_each_row(matched, self._ids, object)
+        return ids.astype(bool), ids
 
     @cached_property
     def positions(self) -> Callable[[str], tuple[int, ...]]:
@@ -66,6 +78,9 @@ class RuleIndex:
         @lru_cache(4096)
         def ids(mask: bytes) -> str:
             bits = np.unpackbits(np.frombuffer(mask, np.uint8), bitorder="little")
-            return " ".join(self.rules[at].id for at in np.flatnonzero(bits)[:MOST_LISTED])
+            matches = np.flatnonzero(bits)[:MOST_LISTED]
+            if self.exempt is not None:
+                matches = matches[:1][~self.exempt[matches[:1]]]
+            return " ".join(self.entries[at].id for at in matches)
 
         return ids

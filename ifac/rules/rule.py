@@ -37,8 +37,10 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     Of the `cases` in `group` that meet the `conditions`, the model predicts `prediction` for
     `hits`: that share is the `confidence`. `other_cases` and `other_hits` count the same outside
     the group. `slift` is the difference between the two shares, and `p_value` is from a Z-test of
-    it. A condition of null stands for a missing value. The `source` says whether the rule was
-    mined, or added by an expert, who gave the `reason`.
+    it. Under the method `matched`, the evidence is the `odds_ratio`: the odds that the model gives
+    the people who fall under the rule, over those of alike people in the reference group.
+    A condition of null stands for a missing value. The `source` says whether the rule was mined,
+    or added by an expert, who gave the `reason`.
     """
 
     id: str
@@ -54,6 +56,8 @@ class Rule(Struct, frozen=True, omit_defaults=True):
     confidence: float | None
     slift: float | None
     p_value: float | None
+    #: None under the paper's method, or if there were no rows to measure it on.
+    odds_ratio: float | None
     source: Literal["mined", "expert"]
     #: Why an expert added the rule.
     reason: str | None = None
@@ -66,12 +70,38 @@ def favours(group: Itemset, schema: Schema) -> bool | None:
     return True if len(group) == len(schema.reference) else None
 
 
+def holds(itemset: Itemset, items: Array) -> Array:
+    """Marks the rows that have every item of the set."""
+    marks = np.ones(len(items), bool)
+    for at, item in itemset:
+        marks &= items[:, at] == item
+    return marks
+
+
+def count_cases(
+    group: Itemset, conditions: Itemset, items: Array, prediction: Array, schema: Schema
+) -> RuleCounts:
+    """A rule's counts in these rows. Whoever might be in the group, undisclosed, is on no side."""
+    met = holds(conditions, items)
+    inside, outside = met & holds(group, items), np.zeros(len(items), bool)
+    for at, item in group:
+        outside |= met & (items[:, at] != item) & (items[:, at] != schema.columns[at].missing)
+    hit = prediction == favours(group, schema)
+    return RuleCounts(
+        cases=int(inside.sum()),
+        hits=int((inside & hit).sum()),
+        other_cases=int(outside.sum()),
+        other_hits=int((outside & hit).sum()),
+    )
+
+
 def make_rule(
     group: Itemset,
     conditions: Itemset,
     counts: RuleCounts,
     schema: Schema,
     reason: str | None = None,
+    odds_ratio: float | None = None,
 ) -> Rule:
     """A rule with its statistics, and an id that is the same in every fit that finds it.
 
@@ -93,6 +123,7 @@ def make_rule(
         confidence=counts.hits / counts.cases if counts.cases else None,
         slift=None if slift is None else float(slift),
         p_value=None if slift is None else math.erfc(z_score(*np.array(counts, float)) / 2**0.5),
+        odds_ratio=odds_ratio,
         source="mined" if reason is None else "expert",
         reason=reason,
     )

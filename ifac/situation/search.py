@@ -1,4 +1,4 @@
-"""Exact nearest neighbours by L1 distance on FAISS, on two sides at once.
+"""Exact nearest neighbours by L1 distance on FAISS, in the reference group and in another.
 
 Each side's points are cut into boxes, which are the lists of an inverted file. No point is nearer
 than its box, so a first search in the nearest boxes tells which others could hold a neighbour.
@@ -38,43 +38,49 @@ class NeighbourBatch:
 
 @dataclass(frozen=True)
 class NeighbourSearch:
-    """An index of the distinct points inside the reference group (side 0) and outside it (1)."""
+    """An index of distinct points, each on one side. Side 0 is the reference group's."""
 
     index: faiss.IndexIVFFlat
-    #: For each side, the lower then the upper corner of each box, padded with far ones.
+    #: The lower and then the upper corner of each box, and the side that it is on.
     corners: Array
+    box_side: Array
     #: The number of rows at each point, then 0 for FAISS's -1, which means no point.
     rows: Array
 
     @classmethod
     def build(cls, points: Array, side: Array, rows: Array) -> "NeighbourSearch":
         """Indexes the points, given each one's side and the number of training rows at it."""
-        sides = [_boxes(points, np.flatnonzero(side == each)) for each in (0, 1)]
-        count, width = max(FIRST_BOXES + 1, *map(len, sides)), points.shape[1]
-        corners = np.full((2, count, 2 * width), 1e6, np.float32)
+        sides = (np.flatnonzero(side == each) for each in np.unique(side))
+        boxes = [box for members in sides for box in _boxes(points, members)]
+        width = points.shape[1]
+        corners = np.array(
+            [np.r_[points[box].min(axis=0), points[box].max(axis=0)] for box in boxes]
+        )
         lists = np.empty(len(points), np.int64)
-        for each, boxes in enumerate(sides):
-            for number, box in enumerate(boxes):
-                corners[each, number] = np.r_[points[box].min(axis=0), points[box].max(axis=0)]
-                lists[box] = each * count + number
+        for number, box in enumerate(boxes):
+            lists[box] = number
         centres = faiss.IndexFlat(width, faiss.METRIC_L1)
-        centres.add(corners.reshape(2 * count, 2, width).mean(axis=1))
-        index = faiss.IndexIVFFlat(centres, width, 2 * count, faiss.METRIC_L1)
+        centres.add(corners.reshape(len(boxes), 2, width).mean(axis=1))
+        index = faiss.IndexIVFFlat(centres, width, len(boxes), faiss.METRIC_L1)
         index.add_core(len(points), faiss.swig_ptr(points), None, faiss.swig_ptr(lists))
-        return cls(index, corners, np.append(rows, 0))
+        return cls(index, corners, side[[box[0] for box in boxes]], np.append(rows, 0))
 
-    def nearest(self, queries: Array, k: int) -> list[NeighbourBatch]:
-        """The points that hold each query's `k` nearest rows, on both sides.
+    def nearest(self, queries: Array, others: Array, k: int) -> list[NeighbourBatch]:
+        """The points that hold each row's `k` nearest on side 0, and on its `others` sides.
 
-        In the batches, query `2i` is row `i` on side 0, and query `2i + 1` is row `i` on side 1.
-        Each is in exactly one batch.
+        In the batches, query `2i` is row `i` on side 0, and query `2i + 1` is row `i` on the
+        others. Each is in exactly one batch. Sides with under `k` rows give all that they have.
         """
-        bounds = self._bounds(queries)
+        bounds = self._bounds(queries).repeat(2, axis=0)
+        bounds[0::2, self.box_side != 0] = np.inf
+        bounds[1::2][~others[:, self.box_side]] = np.inf
+        # The one side that each query searches, or -1 for several.
+        side = np.zeros(len(bounds), int)
+        side[1::2] = np.where(others.sum(axis=1) == 1, others.argmax(axis=1), -1)
         queries = queries.repeat(2, axis=0)
-        first_list = (np.arange(len(queries)) % 2 * bounds.shape[1])[:, None]
-        order = bounds.argsort(axis=1)
+        lists = bounds.argsort(axis=1)
         bounds.sort(axis=1)
-        lists = order + first_list
+        lists[bounds == np.inf] = -1
         points, distances = self._scan(queries, lists[:, :FIRST_BOXES], k)
         radius = self._kth(points, distances, k)
         # The margin covers ties and the rounding of 32-bit sums.
@@ -84,11 +90,11 @@ class NeighbourSearch:
         # Ties may run past the k-th point. Queries whose last point still ties go deeper.
         waiting, depth = np.arange(len(queries)), k + 6
         while len(waiting):
-            points, distances = self._search(queries[waiting], lists[waiting], depth)
+            points, distances = self._search(queries[waiting], lists[waiting], side[waiting], depth)
             beyond = distances - self._kth(points, distances, k)
             nearer, tied = beyond < -TIE, abs(beyond) <= TIE
             rows = self.rows[points]
-            share = (k - (rows * nearer).sum(axis=1)) / (rows * tied).sum(axis=1)
+            share = (k - (rows * nearer).sum(axis=1)) / np.maximum((rows * tied).sum(axis=1), 1)
             shares = nearer + tied * share[:, None]
             if not (more := tied[:, -1]).any():
                 return [*found, NeighbourBatch(waiting, points, distances, shares)]
@@ -98,25 +104,29 @@ class NeighbourSearch:
             waiting, depth = waiting[more], depth * 4
         return found
 
+    def points_on(self, side: int) -> Array:
+        """The numbers of one side's points."""
+        boxes = np.flatnonzero(self.box_side == side).tolist()
+        ids = (get_invlist(self.index.invlists, box)[0] for box in boxes)
+        return np.concatenate([np.empty(0, np.int64), *ids])
+
     def _bounds(self, queries: Array) -> Array:
         """The distance to each box, which is half of what its two corners add to its own size."""
-        corners = self.corners.reshape(-1, self.corners.shape[2])
         doubled = np.concatenate((queries, queries), axis=1)
         with _one_thread():
-            to_corners: Array = faiss.pairwise_distances(doubled, corners, faiss.METRIC_L1)
+            to_corners: Array = faiss.pairwise_distances(doubled, self.corners, faiss.METRIC_L1)
         bounds: Array = (to_corners - self._sizes) / 2
-        return bounds.reshape(2 * len(queries), -1)
+        return bounds
 
-    def _search(self, queries: Array, lists: Array, depth: int) -> tuple[Array, Array]:
+    def _search(self, queries: Array, lists: Array, side: Array, depth: int) -> tuple[Array, Array]:
         """The way that a query takes depends on it alone, and so not on its batch."""
         work = self._counts[lists].sum(axis=1)
         if work.max() <= MANY_POINTS or depth > 64:
             return self._scan(queries, lists, depth)
         points = np.empty((len(queries), depth), np.int64)
         distances, sure = np.empty(points.shape, np.float32), np.zeros(len(queries), bool)
-        for side, prefilter in enumerate(self._prefilters):
-            at = lists[:, 0] // self.corners.shape[1] == side
-            at &= work > max(MANY_POINTS, len(prefilter.ids) / 4)
+        for each, prefilter in self._prefilters.items():
+            at = (side == each) & (work > max(MANY_POINTS, len(prefilter.ids) / 4))
             if at.any():
                 with _one_thread():
                     points[at], distances[at], sure[at] = prefilter.nearest(queries[at], depth)
@@ -150,18 +160,19 @@ class NeighbourSearch:
         return np.array([*map(self.index.get_list_size, range(self.index.nlist)), 0])
 
     @cached_property
-    def _prefilters(self) -> list[HammingPrefilter]:
+    def _prefilters(self) -> dict[int, HammingPrefilter]:
+        """For each side that is large enough to need one."""
         points = self.index.reconstruct_n(0, self.index.ntotal)
-        prefilters = []
-        for boxes in np.arange(self.index.nlist).reshape(2, -1).tolist():
-            ids = np.concatenate([get_invlist(self.index.invlists, box)[0] for box in boxes])
-            prefilters.append(HammingPrefilter.build(ids, points[ids]))
+        prefilters = {}
+        for side in np.unique(self.box_side).tolist():
+            if len(ids := self.points_on(side)) > MANY_POINTS:
+                prefilters[side] = HammingPrefilter.build(ids, points[ids])
         return prefilters
 
     @cached_property
     def _sizes(self) -> Array:
-        lower, upper = np.split(self.corners, 2, axis=2)
-        sizes: Array = (upper - lower).sum(axis=2).ravel()
+        lower, upper = np.split(self.corners, 2, axis=1)
+        sizes: Array = (upper - lower).sum(axis=1)
         return sizes
 
     @cached_property

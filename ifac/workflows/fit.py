@@ -1,102 +1,54 @@
-"""Fits a model: split, base model, rules, situation test, calibration."""
+"""Fits a model: the checks, then the policy's thresholds, then the baseline."""
 
-from dataclasses import dataclass
+import math
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
 
-from ifac.base_model.class_mapping import scored_label
-from ifac.base_model.convert.supplied_model import convert_supplied
-from ifac.base_model.model_files import read_model_file
-from ifac.base_model.runtime import BaseModel, External, Graph
-from ifac.base_model.training import train
-from ifac.core.arrays import Array, blocks, in_parallel
-from ifac.core.errors import IfacError, listed
+from ifac.core.arrays import Array
+from ifac.core.errors import IfacError
 from ifac.core.rates import tally
 from ifac.core.spec import PolicySpec, Spec
-from ifac.data.encoding.learning import learn_schema
-from ifac.data.encoding.schema import NOTHING, Rows, Schema
-from ifac.data.encoding.series import raise_first_error
-from ifac.data.splitting import CALIBRATION, RULES, TEST, TRAIN, Split, split
+from ifac.data.splitting import CALIBRATION, TEST, split
 from ifac.model.baseline import Baseline
-from ifac.model.checks import BLOCK, Checks, predict
 from ifac.model.model import Model
 from ifac.policy.calibration import CalibrationData
-from ifac.policy.checked import Checked
 from ifac.policy.kinds import KINDS
-from ifac.policy.thresholds import Policy, Reason
-from ifac.rules.experts import amend
-from ifac.rules.index import RuleIndex
-from ifac.rules.mining import mine, refuse_explosion
-from ifac.rules.rule import ranked
-from ifac.situation.situation_test import SituationTest
+from ifac.policy.thresholds import Decisions, Policy, Reason
+from ifac.rules.rule import ID_LENGTH
 from ifac.workflows.progress import StepProgress, no_progress
+from ifac.workflows.study import Study, study
 
-#: The note for a user's own model, when no `split_column` says which rows it was trained on.
-HELD_OUT = (
-    "These rows must be ones that your model was not trained on, or its thresholds will be wrong. "
-    "Give held-out rows, or mark its training rows 'train' in a `split_column`."
-)
-
-
-@dataclass(frozen=True)
-class Study:
-    """The fitted checks, and their findings on the rows outside `train`. Policies share one."""
-
-    checks: Checks
-    rows: Rows
-    checked: Checked
-    labels: Array
-    parts: Array
-    #: What the user should know about this fit.
-    notes: list[str]
+#: A fit is refused if its coverage falls further than this below the target.
+COVERAGE_TOLERANCE = 0.02
+#: Where the reference score explains less of an external score than this, flips must be asked for.
+MIN_EXPLAINED = 0.9
 
 
 def fit(
-    frame: pd.DataFrame, spec: Spec, progress: StepProgress = no_progress
+    frame: pd.DataFrame,
+    spec: Spec,
+    progress: StepProgress = no_progress,
+    cross_fitted: Array | None = None,
 ) -> tuple[Model, list[str]]:
-    """Fits a model on a labelled table, and returns it with notes for the user.
+    """Fits a model on a table, and returns it with notes for the user.
 
-    `progress` is told the name of each step. Raises `IfacError` for a mistake in the table or the
-    spec.
+    `progress` is told the name of each step; for `cross_fitted`, see `study`. Raises `IfacError`
+    for a mistake in the table or the spec, or a coverage that cannot be reached.
     """
-    findings = study(split(frame, spec), spec, progress)
+    findings = study(split(frame, spec), spec, progress, cross_fitted)
     progress("Calibrating")
-    notes = list(findings.notes)
-    policy = calibrate(findings, spec.policy, notes)
-    return Model(findings.checks, policy, _baseline(findings, policy)), notes
-
-
-def study(data: Split, spec: Spec, progress: StepProgress = no_progress) -> Study:
-    """Fits all but the policy: the schema, the situation test, the base model and the rules.
-
-    It then runs those checks on the rows outside `train`, for `calibrate` to set thresholds on.
-    """
-    notes: list[str] = []
-    progress("Encoding")
-    training = data.parts == TRAIN
-    schema = learn_schema(data.frame[training], spec, data.label_names, notes)
-    refuse_explosion(schema, spec.rules)
-    rows, errors = schema.encode_frame(data.frame)
-    raise_first_error(errors, data.frame.index)
-    _refuse_unlisted_levels(rows, data, schema)
-    training_rows, training_labels = rows.take(training), data.labels[training]
-    rows, labels, parts = rows.take(~training), data.labels[~training], data.parts[~training]
-
-    progress("Indexing similar people")
-    situation = SituationTest.build(training_rows, training_labels, schema, spec)
-    progress("Fitting the base model")
-    base = _base(training_rows, training_labels, schema, spec, notes)
-    del training_rows
-    progress("Mining rules")
-    index = _rules(rows.take(parts == RULES), base, schema, spec, notes)
-    progress("Running situation tests")
-    checks = Checks(spec, schema, base, index, situation)
-    checked = checks.run(rows, parallel=True)
-    if not spec.model.trained:
-        _refuse_backward_scores(checked.probability, np.where(parts == TEST, -1, labels), schema)
-    return Study(checks, rows, checked, labels, parts, notes)
+    why_no_flips: list[str] = []
+    settings = _trusted(findings, spec.policy, why_no_flips)
+    notes = findings.notes + why_no_flips
+    policy = calibrate(findings, settings, notes)
+    decisions = policy.apply(findings.checked_for(policy.passive))
+    if not settings.passive:
+        _refuse_overspending(findings, decisions, settings, why_no_flips)
+    checks = replace(findings.checks, spec=spec.model_copy(update={"policy": settings}))
+    return Model(checks, policy, _baseline(findings, decisions)), notes
 
 
 def calibrate(findings: Study, settings: PolicySpec, notes: list[str]) -> Policy:
@@ -107,79 +59,67 @@ def calibrate(findings: Study, settings: PolicySpec, notes: list[str]) -> Policy
         findings.labels[fitted],
         findings.parts[fitted] == CALIBRATION,
         findings.checks.schema.groups,
+        half_at_most=findings.checks.spec.method == "matched",
     )
-    return KINDS[settings.kind].calibrate(data, settings, notes)
+    return KINDS[settings.kind].calibrate(data, _trusted(findings, settings, notes), notes)
 
 
-def _base(rows: Rows, labels: Array, schema: Schema, spec: Spec, notes: list[str]) -> BaseModel:
-    if spec.model.trained:
-        labelled = labels >= 0
-        return train(
-            rows if labelled.all() else rows.take(labelled), labels[labelled], schema, spec
+def _trusted(findings: Study, settings: PolicySpec, notes: list[str]) -> PolicySpec:
+    """The settings, without flips if a penalty could come from columns that the spec lacks."""
+    external, diagnostics = findings.checks.spec.model.kind == "external", findings.diagnostics
+    if not external or diagnostics is None or diagnostics.explained >= MIN_EXPLAINED:
+        return settings
+    if "flips" in settings.model_fields_set or not KINDS[settings.kind].flips:
+        return settings
+    if findings.checks.index.rules:
+        notes.append(
+            "Unfair predictions go to review and are not flipped, since the grounded features and "
+            f"the groups explain only {math.floor(100 * diagnostics.explained)}% of the score. If "
+            "your model reads legitimate columns that the spec lacks, they can look like a "
+            "penalty: add them. To flip all the same, set policy.flips = true."
         )
-    if not spec.split_column:
-        notes.append(HELD_OUT)
-    if spec.model.kind == "file" and spec.model.path:
-        try:
-            return convert_supplied(read_model_file(spec.model.path), rows, schema, spec, notes)
-        except IfacError as error:
-            raise IfacError(f"{spec.model.path}: {error}") from None
-    scores_unfavourable = scored_label(schema, spec.model.score_label) == 0
-    return BaseModel(External(reversed=scores_unfavourable), Graph(b""))
+    return settings.model_copy(update={"flips": False})
 
 
-def _rules(rows: Rows, base: BaseModel, schema: Schema, spec: Spec, notes: list[str]) -> RuleIndex:
-    group = schema.group_of(rows)
-    usable = (base.unseen_in(rows, schema, group) == NOTHING) & (group < len(schema.cells))
-    rows, cutoff = rows.take(usable), spec.model.cutoff
+def _refuse_overspending(
+    findings: Study, decisions: Decisions, settings: PolicySpec, why_no_flips: list[str]
+) -> None:
+    if not KINDS[settings.kind].per_group:
+        decisions = decisions.take(findings.parts == CALIBRATION)
+    coverage = float((decisions.decision >= 0).mean())
+    if coverage >= settings.coverage - COVERAGE_TOLERANCE - 1e-9:
+        return
+    unseen = float((decisions.prediction < 0).mean())
+    unfair = float((decisions.reason == Reason.unfair_certain).mean())
+    message = (
+        f"a coverage of {settings.coverage:g} cannot be reached: {unfair:.1%} of the rows are "
+        f"unfair and may not be flipped, and {unseen:.1%} have a value that the model cannot take. "
+        f"What is possible is policy.coverage = {math.floor(1000 * coverage) / 1000:g}"
+    )
+    if why_no_flips:
+        message += f". {why_no_flips[0].removesuffix('.')}"
+    elif unfair and KINDS[settings.kind].flips:
+        more = "raise policy.max_flip_confidence" if settings.flips else "set policy.flips = true"
+        message += f". Accept that, or {more}"
+    raise IfacError(message)
 
-    def favourable(block: slice) -> Array:
-        part = rows.take(block)
-        return predict(part, np.ones(len(part), bool), base, schema, cutoff) > cutoff
 
-    prediction = np.concatenate(list(in_parallel(favourable, blocks(len(rows), BLOCK))))
-    mined = mine(rows.items, group[usable], prediction, schema, spec.rules)
-    rules = amend(mined, rows.items, prediction, schema, spec.rules, notes)
-    return RuleIndex.build(ranked(rules), schema)
-
-
-def _baseline(findings: Study, policy: Policy) -> Baseline:
+def _baseline(findings: Study, decisions: Decisions) -> Baseline:
     schema = findings.checks.schema
-    decisions = policy.apply(findings.checked)
     stages = {"base": decisions.prediction, "automated": decisions.decision}
     tallies = {
         stage: tally(decisions.group, decided, findings.labels, len(schema.groups)).tolist()
         for stage, decided in stages.items()
     }
-    items = (findings.rows.items + schema.offsets[:-1]).ravel()
+    columns = zip(findings.rows.items.T, schema.columns, strict=True)
+    items = np.concatenate([np.bincount(each, minlength=column.size) for each, column in columns])
+    leading_rules = Counter(ids[:ID_LENGTH] for ids in decisions.rules[decisions.unfair])
     return Baseline(
         tallies,
-        np.bincount(items, minlength=schema.offsets[-1]).tolist(),
+        items.tolist(),
         at_risk=int((decisions.rules != "").sum()),
         unfair=int(decisions.unfair.sum()),
         flipped=int((decisions.reason == Reason.unfair_uncertain).sum()),
+        unfair_by_rule=dict(sorted(leading_rules.items())),
+        diagnostics=findings.diagnostics,
     )
-
-
-def _refuse_unlisted_levels(rows: Rows, data: Split, schema: Schema) -> None:
-    for at, column in enumerate(schema.columns):
-        unlisted = (rows.items[:, at] == column.other) & (data.parts != TEST)
-        if column.kind == "ordinal" and unlisted.any():
-            cell = data.frame[column.name][unlisted]
-            raise IfacError(
-                f"row {cell.index[0]}, column {column.name!r}: {cell.iloc[0]!r} is not among the "
-                f"spec's levels, {listed(column.levels)}"
-            )
-
-
-def _refuse_backward_scores(probability: Array, labels: Array, schema: Schema) -> None:
-    good, bad = (probability[(labels == label) & ~np.isnan(probability)] for label in (1, 0))
-    if not len(good) or not len(bad):
-        return
-    test = mannwhitneyu(good, bad, alternative="less", method="asymptotic")
-    if test.pvalue < 0.025:
-        raise IfacError(
-            f"the scores rank the labels backwards (AUC {test.statistic / len(good) / len(bad):.2f}"
-            f" for {schema.labels[1]!r}). Set model.score_label to the label whose probability "
-            f"they give: {listed(schema.labels)}"
-        )

@@ -10,11 +10,11 @@ import pandas as pd
 import tomli_w
 
 from ifac.core.errors import BadValue, IfacError, listed
-from ifac.core.spec import PolicySpec, RulesSpec, parse_spec
+from ifac.core.spec import RulesSpec, parse_spec
 from ifac.core.values import NOT_NUMBERS, Label, fold, text
 from ifac.data.encoding.learning import learn_schema
 from ifac.data.encoding.series import locate
-from ifac.data.splitting import FIT_PARTS, PARTS, TRAIN, split
+from ifac.data.splitting import FIT_PARTS, PARTS, split
 from ifac.data.type_inference import (
     InferredType,
     codes_of,
@@ -23,7 +23,7 @@ from ifac.data.type_inference import (
     numbers,
     spelling_counts,
 )
-from ifac.rules.mining import refuse_explosion
+from ifac.rules.itemsets import refuse_explosion
 
 #: These are never a real level. The words may be, so they count only among numbers or labels.
 MARKERS = frozenset({"?", "\\n"})
@@ -132,7 +132,7 @@ def _settings(frame: pd.DataFrame, toml: str, notes: list[str]) -> str:
     """Tries the draft on the rows, and adds the most conditions that mining can afford."""
     spec = parse_spec(tomllib.loads(toml))
     data = split(frame, spec)
-    schema = learn_schema(data.frame[data.parts == TRAIN], spec, data.label_names, notes)
+    schema = learn_schema(data.frame[data.training(spec)], spec, data.label_names, notes)
     conditions = spec.rules.max_conditions
     while True:
         try:
@@ -144,7 +144,8 @@ def _settings(frame: pd.DataFrame, toml: str, notes: list[str]) -> str:
             conditions -= 1
     return (
         f"{_MODEL}\n[rules]\nmax_conditions = {conditions}\n\n[policy]\n"
-        f"# The share of rows to decide without a reviewer.\ncoverage = {PolicySpec().coverage}\n"
+        "# The share of rows to decide without a reviewer. Few teams can review a fifth of their\n"
+        "# cases, as the paper's 0.8 would ask.\ncoverage = 0.95\n"
     )
 
 

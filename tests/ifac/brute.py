@@ -1,4 +1,4 @@
-"""The method, written out plainly and slowly. It shares no code with `ifac`.
+"""The paper's method, written out plainly and slowly. It shares no code with `ifac`.
 
 It takes a table with the columns `split`, `score` and `y` (`yes` is favourable), and a spec as a
 dictionary. None is the only missing value.
@@ -25,6 +25,11 @@ def subsets(items, least, most):
 
 class Method:
     def __init__(self, rows, spec):
+        self.index(rows, spec)
+        self.rules = self.mine([row for row in rows if row["split"] == "rules"])
+        self.calibrate([self.check(row) for row in rows if row["split"] == "calibration"])
+
+    def index(self, rows, spec):
         self.spec, self.sensitive = spec, spec["sensitive"]
         self.features = spec["features"]
         self.grounded = [n for n, f in self.features.items() if f.get("grounded", True)]
@@ -42,8 +47,6 @@ class Method:
             name: np.array([self.position(name, row[name]) for row in self.neighbours])
             for name in self.grounded
         }
-        self.rules = self.mine([row for row in rows if row["split"] == "rules"])
-        self.calibrate([self.check(row) for row in rows if row["split"] == "calibration"])
 
     def learn(self, name, feature):
         values = [row[name] for row in self.train if row[name] is not None]
@@ -203,8 +206,11 @@ class Method:
         rising = [*sorted(row["confidence"] for row in known), *[math.inf] * (budget + 1)]
         self.keep_from = 0.5 if left <= 0 or policy["kind"] == "full" else rising[left]
 
-    def decide(self, checked):
+    def decide(self, row):
         """The action, the decision and the reason."""
+        checked = self.check(row)
+        if checked is None and self.spec["policy"]["kind"] == "full":
+            return "keep", self.predict(row)[0], "fair_certain"
         if checked is None:
             return "abstain", None, "unseen_value"
         prediction, unfair = checked["prediction"], checked["unfair"]

@@ -1,12 +1,18 @@
 """Seeded random tables with their specs, and ways to compare results."""
 
+import re
+
 import numpy as np
 import pandas as pd
+
+from ifac import IfacError
+from ifac.core.spec import parse_spec
+from ifac.workflows.fit import fit
 
 SCALE = ["low", "mid", "high", "top"]
 
 
-def random_table(seed, count=1200, kinds=None):
+def random_table(seed, count=1200, kinds=None, method="paper"):
     """A biased table with ties, missing and undisclosed values, unlabelled rows and rare levels."""
     random = np.random.default_rng(seed)
 
@@ -64,6 +70,7 @@ def random_table(seed, count=1200, kinds=None):
         "sensitive": sensitive,
         "reference": dict.fromkeys(sensitive, "a"),
         "split_column": "split",
+        "method": method,
         "features": features,
         "model": {"kind": "external", "score_column": "score", "cutoff": cutoff},
         "rules": {
@@ -82,7 +89,22 @@ def random_table(seed, count=1200, kinds=None):
             "max_flip_confidence": pick(0.75, 1),
         },
     }
+    if method == "matched":
+        del spec["rules"]["min_confidence"], spec["rules"]["alpha"]
+        del spec["situation_test"]["threshold"]
+        spec["rules"]["max_conditions"] %= 3
     return pd.DataFrame(columns), spec
+
+
+def fit_at_possible_coverage(frame, spec):
+    """If the coverage is refused, puts the one that the refusal names in `spec`. That must work."""
+    try:
+        return fit(frame, parse_spec(spec))[0]
+    except IfacError as error:
+        if not (named := re.search(r"policy\.coverage = (\d[.\d]*\d)", str(error))):
+            raise
+    spec["policy"]["coverage"] = float(named[1])
+    return fit(frame, parse_spec(spec))[0]
 
 
 def records(frame):

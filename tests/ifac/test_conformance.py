@@ -11,7 +11,8 @@ from tests.support import ifac
 
 def test_the_commands_give_the_reference_rules_thresholds_and_decisions(shared, tmp_path):
     given, model, out = shared / "conformance", tmp_path / "model", tmp_path / "out.csv"
-    printed = ifac("fit", given / "data.csv.gz", "--spec", given / "spec.toml", "--out", model)
+    spec = "--spec", given / "spec.toml", "--set", "method=paper"
+    printed = ifac("fit", given / "data.csv.gz", *spec, "--out", model)
     assert "τ_f = 0.5849609375" in printed.stdout
     assert "τ_u = 0.7041015625" in printed.stdout
 

@@ -84,12 +84,15 @@ def test_an_unseen_value_never_reaches_a_pipeline_that_would_refuse_it(classifie
     assert (result.reason == "unseen_value").tolist() == [True, False]
 
 
-def test_an_unfitted_estimator_is_cloned_and_sees_only_labelled_training_rows(recwarn):
+@pytest.mark.parametrize(("method", "share"), [("matched", 1), ("paper", 40 / 70)])
+def test_an_unfitted_estimator_is_cloned_and_sees_only_labelled_training_rows(
+    method, share, recwarn
+):
     theirs = pipeline(LogisticRegression())
-    ours = wrapped(theirs).fit(X, Y.mask(X.index % 2 == 0))
+    ours = wrapped(theirs, method=method, policy={"coverage": 0.6}).fit(X, Y.mask(X.index % 2 == 0))
     assert not hasattr(theirs, "classes_")
     scaler = ours.estimator_[0].named_transformers_["numbers"][-1]
-    assert scaler.n_samples_seen_ == pytest.approx(len(X) / 2 * 40 / 70, abs=4)
+    assert scaler.n_samples_seen_ == pytest.approx(len(X) / 2 * share, abs=4)
     assert not [each for each in recwarn if "not trained on" in str(each.message)]
 
 

@@ -45,8 +45,8 @@ def test_it_goes_from_a_raw_csv_and_a_pipeline_to_a_served_model(tmp_path, monke
     recent = pd.read_csv("recent.csv", sep=";")
     expected = joblib.load("pipeline.joblib").predict_proba(recent)[:, 1]
     assert decisions.id.equals(recent.case_id)
-    for result in (decisions, load("model-from-python").decide(recent)):
+    for result, reviewed in ((decisions, 0.05), (load("model-from-python").decide(recent), 0.2)):
         known = result.reason != "unseen_value"
         assert known.mean() > 0.999
         np.testing.assert_allclose(result.probability[known], expected[known], 0, 1e-5)
-        assert (result.action == "abstain").mean() == pytest.approx(0.2, abs=0.03)
+        assert (result.action == "abstain").mean() == pytest.approx(reviewed, abs=0.02)

@@ -25,7 +25,7 @@ def server(model_folder, tmp_path_factory):
     with serving(model_folder, folder, keys=make_keys(folder / "ifac-keys.toml")) as server:
         frame = applicants(4000, seed=5)
         frame.loc[frame.sex == "Female", "income"] -= 12
-        frame.loc[:199, "job"] = "Astronaut"
+        frame.loc[:599, "job"] = "Astronaut"
         for start in range(0, len(frame), 1000):
             part = frame[start : start + 1000]
             pairs = zip(answers := server.batch(records(part[FEATURES])), part.loan, strict=True)

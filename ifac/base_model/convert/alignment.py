@@ -183,7 +183,7 @@ class Aligner:
     def _check_dummy_levels(self, at: int, levels: list[str], names: list[str]) -> None:
         """A column that the spec lacks, such as `job_years`, must not pass for a level of `job`."""
         column = self.schema.columns[at]
-        if not column.categorical or at in self.schema.spelled:
+        if not column.categorical or column.pooled:
             return
         unmatched = [
             n for n, v in zip(names, levels, strict=True) if column.spellings.find(v) is None

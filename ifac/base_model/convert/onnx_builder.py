@@ -18,7 +18,7 @@ from sklearn.ensemble import (
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeClassifier
-from xgboost import XGBClassifier
+from xgboost import XGBClassifier, XGBModel
 
 from ifac.base_model.runtime import Graph
 
@@ -122,11 +122,11 @@ class OnnxBuilder:
         return str(graph.output[-1].name)
 
 
-def xgboost_to_onnx(classifier: XGBClassifier) -> onnx.ModelProto:
-    """The graph of a classifier whose features have no names, and whose missing value is NaN."""
-    inputs = [("X", BoosterInput([None, classifier.get_booster().num_features()]))]
+def xgboost_to_onnx(estimator: XGBModel) -> onnx.ModelProto:
+    """The graph of a model whose features have no names, and whose missing value is NaN."""
+    inputs = [("X", BoosterInput([None, estimator.get_booster().num_features()]))]
     model: onnx.ModelProto = convert_xgboost(
-        classifier, initial_types=inputs, target_opset=OPSETS[""]
+        estimator, initial_types=inputs, target_opset=OPSETS[""]
     )
     return model
 

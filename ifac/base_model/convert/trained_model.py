@@ -1,10 +1,10 @@
-"""Converts a classifier that IFAC trained itself, on one matrix of 32-bit numbers."""
+"""Converts a model that IFAC trained itself, on one matrix of 32-bit numbers."""
 
 from typing import Any
 
 import onnx
 from skl2onnx import to_onnx
-from xgboost import XGBClassifier
+from xgboost import XGBModel
 
 from ifac.base_model.convert.onnx_builder import xgboost_to_onnx
 from ifac.base_model.runtime import Graph
@@ -13,9 +13,14 @@ from ifac.core.arrays import Array
 
 def convert_trained(estimator: Any, example: Array) -> Graph:
     """The graph of a fitted classifier. `example` is one row of its training matrix."""
-    if isinstance(estimator, XGBClassifier):
-        return _reproducible(xgboost_to_onnx(estimator))
+    if isinstance(estimator, XGBModel):
+        return convert_trained_xgboost(estimator)
     return _reproducible(to_onnx(estimator, example, options={"zipmap": False}))
+
+
+def convert_trained_xgboost(estimator: XGBModel) -> Graph:
+    """The graph of a fitted XGBoost classifier or regressor."""
+    return _reproducible(xgboost_to_onnx(estimator))
 
 
 def _reproducible(model: onnx.ModelProto) -> Graph:

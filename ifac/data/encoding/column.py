@@ -38,6 +38,11 @@ class Column:
         return self.kind in ("nominal", "ordinal")
 
     @property
+    def pooled(self) -> bool:
+        """Whether it had so many levels that the rare ones were pooled into the item `other`."""
+        return self.categorical and self.other not in self.unseen
+
+    @property
     def missing(self) -> int:
         """The item of a missing value."""
         return len(self.levels)

@@ -31,13 +31,20 @@ def learn_schema(
     reference = tuple(_reference_item(column, spec) for column in sensitive)
     if reference not in combinations:
         raise IfacError(f"no training row is in the reference group {spec.reference}")
-    spelled = pooled_columns(columns) if spec.model.kind == "file" else ()
+    spelled = spelled_columns(columns, spec)
     return Schema(tuple(columns), labels, reference, combinations, spelled)
 
 
-def pooled_columns(columns: Sequence[Column]) -> tuple[int, ...]:
-    """The positions of the columns whose rare levels were pooled into the item `other`."""
-    return tuple(at for at, c in enumerate(columns) if c.categorical and c.other not in c.unseen)
+def spelled_columns(columns: Sequence[Column], spec: Spec) -> tuple[int, ...]:
+    """The columns in which a user's own model must be given levels that the schema lacks.
+
+    Those are the pooled ones or, under a policy that also decides on new levels, all categories.
+    """
+    if spec.model.kind != "file":
+        return ()
+    return tuple(
+        at for at, c in enumerate(columns) if c.pooled or (c.categorical and spec.policy.passive)
+    )
 
 
 def learn_column(series: pd.Series, spec: Spec, notes: list[str]) -> Column:

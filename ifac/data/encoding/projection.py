@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ifac.core.arrays import Array
+from ifac.core.arrays import Array, blocks
 from ifac.data.encoding.schema import Rows
 
 
@@ -53,6 +54,13 @@ class Projection:
             matrix[:, places] = np.where(np.isnan(scaled), fill, scaled)
         return matrix
 
+    def in_blocks(self, rows: Rows) -> Array:
+        """The same matrix, with little memory beside it however many the rows are."""
+        matrix = np.empty((len(rows), self.width), np.float32)
+        for block in blocks(len(rows), 2048):
+            matrix[block] = self(rows.take(block))
+        return matrix
+
     @cached_property
     def _marks(self) -> tuple[Array, ...]:
         return (
@@ -89,11 +97,15 @@ class ProjectionBuilder:
         self._marks.append(Marks(column, shifted, tuple(map(float, values))))
         self.width += max(places) + 1
 
+    def one_hot(self, column: int, seen: Array) -> None:
+        """Adds a place for each of the column's items that is `seen`. The others set none."""
+        self.marks(column, np.maximum(seen.cumsum() - 1, 0).tolist(), seen.tolist())
+
     def lookup(self, column: int, values: list[float]) -> None:
         """Adds one place, which holds `values[i]` where the column has the item `i`."""
         self.marks(column, [0] * len(values), values)
 
-    def scale(self, column: int, **settings: float) -> None:
+    def scale(self, column: int, **settings: Any) -> None:
         """Adds one place for a numeric column's value. `settings` are fields of `Scale`."""
         self._scales.append(Scale(column, self.width, **settings))
         self.width += 1

@@ -44,7 +44,7 @@ class Schema:
     reference: tuple[int, ...]
     #: The combinations of sensitive items in the training rows, undisclosed ones included.
     combinations: tuple[tuple[int, ...], ...]
-    #: The pooled columns whose every level reaches the user's own base model.
+    #: The columns whose every level reaches the user's own base model.
     spelled: tuple[int, ...] = ()
 
     @cached_property
@@ -90,6 +90,12 @@ class Schema:
         return self.cells.index(self.reference)
 
     @cached_property
+    def reference_name(self) -> str:
+        """The reference group's values in words, such as `sex Male, race White`."""
+        values = zip(self.sensitive, self.reference, strict=True)
+        return ", ".join(f"{column.name} {column.levels[item]}" for column, item in values)
+
+    @cached_property
     def undisclosed_group(self) -> int:
         """The position in `groups` of people who left a sensitive value out."""
         return self.groups.index(UNDISCLOSED)
@@ -113,12 +119,17 @@ class Schema:
         """Each row's position in `groups`."""
         return for_each_row(rows.items[:, : len(self.reference)], self._group, np.int32)
 
+    def unseen_items(self, rows: Rows) -> Array:
+        """Marks each value that the training rows never had."""
+        marks: Array = self._unseen[rows.items + self.offsets[:-1]]
+        return marks
+
     def unseen_in(self, rows: Rows, group: Array) -> Array:
         """For each row, the first column with an item that the training rows never had.
 
         A row without one gets `COMBINATION` if its group is new, and otherwise `NOTHING`.
         """
-        unseen = self._unseen[rows.items + self.offsets[:-1]]
+        unseen = self.unseen_items(rows)
         otherwise = np.where(group == self.unseen_group, COMBINATION, NOTHING)
         return np.where(unseen.any(axis=1), unseen.argmax(axis=1), otherwise)
 

@@ -37,6 +37,7 @@ def examples(
     reasons = policy.apply(rows).reason
     lead = rows.rules.astype(f"U{ID_LENGTH}")
     keys = {"reason": reasons, "group": rows.group, "prediction": rows.prediction, "rule": lead}
+    keys["searched"] = ~np.isnan(rows.reference_rate)
     cohorts = pd.DataFrame(keys).groupby(list(keys)).indices.values()
     spec = checks.spec.model_copy(update={"policy": settings})
     explainer = Explainer(replace(checks, spec=spec), "")
@@ -49,7 +50,13 @@ def examples(
         means = {
             # Rounded, so that the mean of rows that stand on a threshold does not slip below it.
             name: getattr(cohort, name).mean(keepdims=True).round(12)
-            for name in ("probability", "confidence", "reference_rate", "other_rate")
+            for name in (
+                "probability",
+                "confidence",
+                "reference_rate",
+                "other_rate",
+                "as_reference",
+            )
         }
         average = replace(cohort.take(slice(1)), rules=lead[members[:1]].astype(object), **means)
         (answer,) = explainer.answers([None], policy.apply(average))

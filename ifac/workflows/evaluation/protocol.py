@@ -17,8 +17,9 @@ from ifac.policy.thresholds import Policy, Reason
 from ifac.rules.rule import Rule
 from ifac.workflows.evaluation.examples import Example, examples
 from ifac.workflows.evaluation.figures import Figures, GroupTallies, count
-from ifac.workflows.fit import Study, calibrate, study
+from ifac.workflows.fit import calibrate
 from ifac.workflows.progress import StepProgress, no_progress
+from ifac.workflows.study import Study, study
 
 #: The reviewers who stand in for real ones at the `final` stage.
 REVIEWERS = {"always_right": "is always right", "follows_model": "always follows the model"}
@@ -91,7 +92,10 @@ class _PolicyTallies:
 
     def add(self, findings: Study, policy: Policy) -> None:
         test = findings.parts == TEST
-        rows, labels = policy.apply(findings.checked.take(test)), findings.labels[test]
+        rows, labels = (
+            policy.apply(findings.checked_for(policy.passive).take(test)),
+            findings.labels[test],
+        )
         verdicts = {"automated": -1, "always_right": labels, "follows_model": rows.prediction}
         for stage, verdict in verdicts.items():
             decision = np.where(rows.decision < 0, verdict, rows.decision)
@@ -161,7 +165,7 @@ def evaluate(
         int(times_held_out.sum()),
         policies,
         unmet,
-        sorted(((found[0], len(found)) for found in rules.values()), key=_by_splits_then_slift),
+        sorted(((found[0], len(found)) for found in rules.values()), key=_by_splits_then_strength),
         _notes(spec, len(seeds), unmet, notes) + _left_out(policies),
         {weight: [results[s].automated for s in curve] for weight, curve in curves.items()},
         [worked[reason] for reason in sorted(worked)],
@@ -184,14 +188,16 @@ def _curve(weight: float | None) -> list[PolicySpec]:
         return [PolicySpec(kind="uncertainty", coverage=coverage) for coverage in COVERAGES]
     # The paper has no cap on flips.
     return [
-        PolicySpec(coverage=coverage, unfair_reject_weight=weight, max_flip_confidence=1)
+        PolicySpec(
+            coverage=coverage, unfair_reject_weight=weight, flips=True, max_flip_confidence=1
+        )
         for coverage in COVERAGES
     ]
 
 
-def _by_splits_then_slift(entry: tuple[Rule, int]) -> tuple[int, float]:
+def _by_splits_then_strength(entry: tuple[Rule, int]) -> tuple[int, float]:
     rule, splits = entry
-    return -splits, -(rule.slift or 0)
+    return -splits, -(rule.slift or 0) if rule.odds_ratio is None else rule.odds_ratio
 
 
 def _left_out(policies: dict[str, Result]) -> list[str]:

@@ -37,7 +37,7 @@ def render(evaluation: Evaluation, source: str) -> str:
         spec=spec,
         source=source,
         version=version("ifac"),
-        settings=tomli_w.dumps(spec.model_dump(mode="json", exclude_none=True)),
+        settings=tomli_w.dumps(spec.as_dict(exclude_none=True)),
         rates_plot=_embedded(plots.rates_by_group(evaluation)),
         trade_offs_plot=_embedded(plots.trade_offs(evaluation)),
         kinds=KINDS,

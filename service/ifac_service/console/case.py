@@ -105,6 +105,8 @@ def _show(
         queued=reviews.case_at(store, record.timestamp),
         served=served.version,
         target=model.spec.target,
+        cutoff=model.spec.model.cutoff,
+        matched=model.spec.method == "matched",
         labels=model.schema.labels,
         person=person(model.schema, history),
         sides=sides(model.schema, history),

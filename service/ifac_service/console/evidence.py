@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
 from ifac.core.rates import UNDISCLOSED
@@ -41,7 +42,10 @@ class Side:
     """One side's table of neighbours."""
 
     title: str
-    favourable_rate: float
+    #: The share of favourable labels among them, or the model's mean probability for them.
+    mean: float
+    #: How many of the k places they fill: all, unless the side has fewer people.
+    places: float
     rows: list[Row]
     left_out: Sequence[Neighbour]
 
@@ -53,7 +57,7 @@ def person(schema: Schema, case: History) -> list[Value]:
     values = []
     for at, (column, item) in enumerate(zip(schema.columns, items, strict=True)):
         shown = None if item == column.missing else text(features[column.name])
-        unseen = case.base is None and item in column.unseen
+        unseen = item in column.unseen
         if at < len(schema.sensitive):
             values.append(Value(column.name, shown or UNDISCLOSED, "sensitive", unseen))
         else:
@@ -76,15 +80,33 @@ def sides(schema: Schema, case: History) -> list[Side]:
         differences = map(difference, columns, own, theirs)
         return Row(neighbour, list(zip(map(text, theirs), differences, strict=True)))
 
+    sensitive = zip(schema.sensitive, own, strict=False)
+    disclosed = {column.name: value for column, value in sensitive if value is not None}
     most = test.k + MOST_TIED
     reference = f"In the reference group ({schema.groups[schema.reference_group]})"
+    if test.as_reference is None:
+        others = "Among everyone else"
+    elif all(each.features.items() >= disclosed.items() for each in test.neighbours["other"]):
+        values = ",".join(f"{name}={value}" for name, value in disclosed.items())
+        others = f"In this person's own group ({values})"
+    else:
+        others = "In the groups nearest to this person's own, which is too small"
+    titles = {"reference": reference, "other": others}
     return [
-        Side(title, rate, list(map(row, found[:most])), found[most:])
-        for title, rate, found in (
-            (reference, test.reference_rate, test.neighbours["reference"]),
-            ("Among everyone else", test.other_rate, test.neighbours["other"]),
-        )
+        Side(titles[name], *_mean(found, schema), list(map(row, found[:most])), found[most:])
+        for name, found in test.neighbours.items()
+        if found
     ]
+
+
+def _mean(neighbours: Sequence[Neighbour], schema: Schema) -> tuple[float, float]:
+    """Their mean outcome, and the places that they fill."""
+    outcomes = [
+        each.label == schema.labels[1] if each.probability is None else each.probability
+        for each in neighbours
+    ]
+    shares = [each.share for each in neighbours]
+    return round(fmean(outcomes, shares), 9), sum(shares)
 
 
 def difference(

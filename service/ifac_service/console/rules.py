@@ -11,10 +11,9 @@ import tomli_w
 
 from ifac.core.errors import IfacError
 from ifac.core.rates import rate
-from ifac.core.spec import ExpertRule, RulesSpec
-from ifac.data.encoding.schema import Schema
+from ifac.core.spec import ExpertRule
 from ifac.model.model import Model
-from ifac.rules.experts import amend
+from ifac.rules.experts import resolve
 from ifac.rules.rule import Rule
 from ifac_service.api.requests import convert_fields, decode_json
 from ifac_service.api.state import Injected
@@ -45,7 +44,7 @@ def rules_page(
 ) -> Page:
     """Lists the rules. The query is the form for a new one, whose fields depend on the model."""
     page = convert_fields({"page": params.pop("page", 1)}, Paging).page
-    schema, days = model.schema, settings.window_days
+    days = settings.window_days
     # A rule has the same id in every fit, so its record outlasts a model version.
     totals = {rule.id: np.zeros(3, int) for rule in model.rules}
     for report in over_window(store, days, recent_pdr=False):
@@ -54,9 +53,9 @@ def rules_page(
     added = refusal = None
     if params:
         try:
-            added = lines_for(_stated(schema, params), "add")
+            added = lines_for(_stated(model, params), "add")
         except IfacError as error:
-            refusal = str(error).removeprefix("spec, rules.add: ")
+            refusal = str(error)
     return render(
         request,
         store,
@@ -93,8 +92,9 @@ def _pair(name: str, value: str) -> str:
     return tomli_w.dumps({name: value}).removesuffix("\n")
 
 
-def _stated(schema: Schema, form: Mapping[str, str]) -> Rule:
+def _stated(model: Model, form: Mapping[str, str]) -> Rule:
     """The rule in the form, checked by the code that `fit` will check it with."""
+    schema = model.schema
     # Each choice is a column's name, and one of its items ("" for missing).
     choices = (value for name, value in form.items() if name.startswith("item"))
     chosen = [decode_json(choice.encode(), tuple[str, str]) for choice in choices]
@@ -109,5 +109,4 @@ def _stated(schema: Schema, form: Mapping[str, str]) -> Rule:
         raise IfacError("give the reason for the rule")
     stated = ExpertRule.model_validate({"group": group, "conditions": conditions, "reason": reason})
     no_rows = np.empty((0, len(schema.columns)), int)
-    (rule,) = amend([], no_rows, no_rows[:, 0], schema, RulesSpec(add=(stated,)), [])
-    return rule
+    return resolve(stated, schema, model.spec.method).measure(no_rows, no_rows[:, 0], schema)

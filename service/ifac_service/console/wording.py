@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
+from ifac.model.summary import percent as probability_beside
 from ifac.policy.thresholds import Reason
 from ifac.rules.rule import Rule, phrase
 
@@ -45,10 +46,12 @@ def rule_in_words(rule: Rule) -> str:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "percent": percent,
+    "beside": probability_beside,
     "counted": counted,
     "duration": duration,
     "phrase": phrase,
     "rule": rule_in_words,
+    "odds": "{:.2g}".format,
     "thousands": "{:,}".format,
     "moment": "{:%Y-%m-%d %H:%M} UTC".format,
     "age": lambda moment: duration((datetime.now(UTC) - moment).total_seconds()),

@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from ifac.cli.fit_summary import print_fit
+from ifac.cli.fit_summary import print_conclusion, print_fit
 from ifac.core.spec import read_spec
 from ifac.data.reading import read_table
 from ifac.model import model_folder
@@ -48,6 +48,7 @@ def set_up(out: Path, database_url: str, progress: Callable[[str], None]) -> str
         outcomes = [Outcome(id, label) for id, label in truth.items()]
         record_outcomes(store, outcomes[: HISTORY * 3 // 4], None)
     print_fit(fitted)
+    print_conclusion(fitted)
     unfair = next(at for at, answer in enumerate(answers) if answer.reason == "unfair_certain")
     body = json.dumps({"features": people[unfair]})
     return f"-H 'Content-Type: application/json' -d {shlex.quote(body)}"

@@ -49,6 +49,7 @@ class DecisionRecord(NamedTuple):
     unfair: int
     reason: int
     threshold: float | None
+    as_reference: float | None
     verdict: int | None
     outcome: int | None
     observed: int | None

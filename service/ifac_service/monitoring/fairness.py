@@ -20,7 +20,6 @@ from ifac.core.rates import (
     rate,
 )
 from ifac.model.model import Model
-from ifac.policy.kinds import KINDS
 from ifac.policy.thresholds import DECISION, Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.store import rollups
@@ -170,8 +169,8 @@ def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None)
         source,
         decisions=int(cube.sum()),
         coverage=rate(cube[:, _automated >= 0].sum(), cube.sum()),
-        coverage_target=policy.coverage if KINDS[policy.kind].abstains else 1.0,
-        unseen=rate(cube[:, :, Reason.unseen_value].sum(), cube.sum()),
+        coverage_target=1.0 if policy.passive else policy.coverage,
+        unseen=rate(decided.unseen, cube.sum()),
         stages={stage: _stage(each) for stage, each in rates.items()},
         baseline=model.baseline_rates,
         drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),

@@ -36,6 +36,7 @@ EVIDENCE_COLUMNS: dict[str, Any] = {
     "unfair": bool,
     "reason": np.int8,
     "threshold": float,
+    "as_reference": float,
 }
 SELECT_RECORDS = sa.select(*tables.decisions.c[DecisionRecord._fields])
 _BY_IDS = SELECT_RECORDS.where(tables.decisions.c.id.in_(sa.bindparam("ids", expanding=True)))

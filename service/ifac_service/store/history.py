@@ -24,7 +24,7 @@ def history_of(store: Store, record: DecisionRecord, caller: Caller) -> History:
     if history.features and (test := history.explanation.situation_test):
         model = store.model(record.model)
         row = model.schema.encode_record(history.features)
-        test.neighbours = model.checks.situation.neighbours(row, model.schema)
+        test.neighbours = model.checks.situation.neighbours(row)
     return history
 
 

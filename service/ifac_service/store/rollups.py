@@ -13,8 +13,9 @@ import numpy as np
 import sqlalchemy as sa
 
 from ifac.core.arrays import Array
+from ifac.data.encoding.schema import NOTHING
 from ifac.model.model import Model
-from ifac.policy.thresholds import Decisions
+from ifac.policy.thresholds import Decisions, Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.domain.records import DecisionRecord, Source
 from ifac_service.store.database import big, run
@@ -26,6 +27,7 @@ from ifac_service.store.tables import queue_lengths, rollups
 REASON_SLOTS = 8
 #: A group's counters: by prediction, reason, verdict and outcome, each -1 (last) if there is none.
 CUBE = (3, REASON_SLOTS, 3, 3)
+_UNSEEN = Reason.unseen_value.value
 _CUBE_SIZE = 27 * REASON_SLOTS
 
 
@@ -45,7 +47,7 @@ class Bucket(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollup:
-    """A model's counters in one vector: the groups' cubes, then its rules, then its items."""
+    """A model's counters in one vector: the groups' cubes, its rules, its items, and `unseen`."""
 
     model: Model
     vector: Array
@@ -54,7 +56,7 @@ class Rollup:
     def zeros(cls, model: Model) -> "Rollup":
         """The model's counters, with nothing counted."""
         size = len(model.schema.groups) * _CUBE_SIZE + 3 * len(model.rules)
-        return cls(model, np.zeros(size + model.schema.offsets[-1], np.int64))
+        return cls(model, np.zeros(size + model.schema.offsets[-1] + 1, np.int64))
 
     @property
     def cube(self) -> Array:
@@ -71,7 +73,13 @@ class Rollup:
     def items(self) -> Array:
         """How often each item of each column occurred, numbered by `Schema.offsets`."""
         size: int = self.model.schema.offsets[-1]
-        return self.vector[-size:]
+        return self.vector[-size - 1 : -1]
+
+    @property
+    def unseen(self) -> int:
+        """The decisions on a value that the training rows never had, whatever their reason."""
+        # The last counter holds those with another reason: in a pause, or under a passive policy.
+        return int(self.cube[:, :, _UNSEEN].sum() + self.vector[-1])
 
     def add_stored(self, data: bytes) -> None:
         """Adds the counts that `stored` wrote."""
@@ -106,6 +114,7 @@ def of_new_decisions(model: Model, decisions: Decisions, items: Array) -> Rollup
         counts.rules[:, 0] = np.bincount(hits, minlength=len(model.rules))
     numbered = (items + model.schema.offsets[:-1]).ravel()
     counts.items[:] = np.bincount(numbered, minlength=model.schema.offsets[-1])
+    counts.vector[-1] = np.count_nonzero(decisions.reason[decisions.unseen != NOTHING] != _UNSEEN)
     return counts
 
 
@@ -201,10 +210,10 @@ def hourly(store: Store, clock: Clock, first: int, end: int) -> Iterator[tuple[B
 
 
 def between(store: Store, start: int, end: int) -> dict[tuple[str, str], Rollup]:
-    """By model and source, the counts of the decisions decisions from `start` up to `end`.
+    """By model and source, the counts of the decisions made from `start` up to `end`.
 
     Whole hours come from the roll-ups. The part-hours at the two ends are counted in the log, for
-    the groups' cubes only.
+    the groups' cubes and `unseen` only.
     """
     totals: dict[tuple[str, str], Rollup] = {}
 
@@ -219,12 +228,15 @@ def between(store: Store, start: int, end: int) -> dict[tuple[str, str], Rollup]
     edges = [(start, end)] if first > last else [(start, first * HOUR), (last * HOUR, end)]
     log = decisions_table.c
     kinds = log["model", "source", "group", "prediction", "reason", "verdict", "outcome"]
-    query = sa.select(*kinds, sa.func.count()).group_by(*kinds)
+    unseen = sa.func.count().filter(log.unseen != NOTHING, log.reason != _UNSEEN)
+    query = sa.select(*kinds, sa.func.count(), unseen).group_by(*kinds)
     with store.read() as connection:
         for low, high in edges:
             within = log.timestamp.between(big(low), big(high - 1))
-            for model, source, *cell, count in connection.execute(query.where(within)).all():
+            found = connection.execute(query.where(within)).all()
+            for model, source, *cell, count, others in found:
                 total(model, source).vector[_cell(*cell)] += count
+                total(model, source).vector[-1] += others
     return totals
 
 

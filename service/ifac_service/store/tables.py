@@ -72,6 +72,7 @@ decisions = Table(
     _required("unfair", SmallInteger),
     _required("reason", SmallInteger),
     Column("threshold", Double),
+    Column("as_reference", Double),
     # What came later: the latest verdict, and the true label.
     Column("verdict", SmallInteger),
     Column("outcome", SmallInteger),

@@ -24,7 +24,11 @@ def around(tmp_path):
         else:
             theirs.save_model(path)
         base = {"kind": "file", "path": path} | settings
-        spec = SPEC | {"features": FEATURES, "model": base} | (changes or {})
+        spec = (
+            SPEC
+            | {"features": FEATURES, "model": base, "policy": {"coverage": 0.7}}
+            | (changes or {})
+        )
         model, notes = fit(frame, parse_spec(spec))
         model.save(tmp_path / "model")
         path.unlink()

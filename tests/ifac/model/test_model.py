@@ -9,10 +9,10 @@ import pytest
 
 from harness.applicants import applicants, fitted
 from ifac import load
-from ifac.core.spec import parse_spec
-from ifac.workflows.fit import fit
 from tests.ifac.brute import Method
-from tests.ifac.tables import assert_same, random_table, records
+from tests.ifac.tables import assert_same, fit_at_possible_coverage, random_table, records
+
+ROOMY = {"coverage": 0.7, "unfair_reject_weight": 0.2}
 
 
 def content(rule):
@@ -21,7 +21,7 @@ def content(rule):
 
 def compare(frame, spec):
     """Holds the rules, thresholds and test rows' decisions against brute force."""
-    model, _ = fit(frame, parse_spec(spec))
+    model = fit_at_possible_coverage(frame, spec)
     brute = Method(records(frame), spec)
     counts = {content(r): (r.cases, r.hits, r.other_cases, r.other_hits) for r in model.rules}
     assert counts == brute.rules
@@ -39,7 +39,7 @@ def compare(frame, spec):
     result = model.decide(test)
     for row, got in zip(records(test), records(result), strict=True):
         checked = brute.check(row)
-        assert (got["action"], got["decision"], got["reason"]) == brute.decide(checked), row
+        assert (got["action"], got["decision"], got["reason"]) == brute.decide(row), row
         if checked and checked["rules"]:
             assert got["situation_score"] == pytest.approx(float(checked["score"]), abs=1e-6), row
             assert got["rule"] == ids[min(checked["rules"], key=rank)]
@@ -74,18 +74,19 @@ def test_wide_ties_at_the_kth_distance_share_their_places():
     model, result = compare(frame, spec)
     row = model.schema.encode_record(records(frame.loc[result.rule.dropna().index])[0])
     rows = (row, *(model.schema.encode_record(each) for each in records(frame.head(20))))
-    sides = [model.checks.situation.neighbours(each, model.schema).values() for each in rows]
+    sides = [model.checks.situation.neighbours(each).values() for each in rows]
     assert max(len(side) for both in sides for side in both) > 10 + 6
     assert all(sum(n.share for n in side) == pytest.approx(10) for both in sides for side in both)
 
 
+@pytest.mark.parametrize("method", ["matched", "paper"])
 @pytest.mark.parametrize("seed", range(4))
-def test_the_order_of_the_training_rows_changes_nothing(seed):
-    frame, spec = random_table(seed)
+def test_the_order_of_the_training_rows_changes_nothing(seed, method):
+    frame, spec = random_table(seed, method=method)
     # Small enough that the sample, too, must not depend on the order.
     spec["situation_test"]["max_rows"] = 60 if seed % 2 else 50_000
     shuffled = frame.sample(frac=1, random_state=seed)
-    first, second = (fit(each, parse_spec(spec))[0] for each in (frame, shuffled))
+    first, second = (fit_at_possible_coverage(each, spec) for each in (frame, shuffled))
     assert_same(first.decide(frame), second.decide(frame))
     assert first.version == second.version
 
@@ -101,11 +102,12 @@ def test_the_order_of_the_training_rows_changes_nothing(seed):
     ],
     ids=lambda base: base["kind"],
 )
-def test_a_row_gets_one_answer_alone_in_any_batch_and_after_loading(base, tmp_path):
+@pytest.mark.parametrize("method", ["matched", "paper"])
+def test_a_row_gets_one_answer_alone_in_any_batch_and_after_loading(base, method, tmp_path):
     frame = applicants(3000)
     for step, name in enumerate(["income", "education", "job", "sex"], 17):
         frame.loc[::step, name] = None
-    model = fitted(frame, model=base | {"use_sensitive": True})
+    model = fitted(frame, method=method, model=base | {"use_sensitive": True}, policy=ROOMY)
     whole = model.decide(frame)
     assert whole.rule.count() > 100
     model.save(tmp_path / "model")
@@ -120,6 +122,7 @@ def test_a_row_gets_one_answer_alone_in_any_batch_and_after_loading(base, tmp_pa
         answer = loaded.explain(row)
         test = answer["explanation"]["situation_test"]
         assert answer["reason"] == expected["reason"]
+        assert answer["recommendation"] == expected["recommendation"]
         assert answer["base"]["probability"] == expected["probability"]
         assert (test and test["score"]) == expected["situation_score"]
 
@@ -132,4 +135,4 @@ def test_by_default_the_base_model_does_not_see_sensitive_columns():
 
 def test_an_empty_frame_gets_an_empty_result(model):
     result = model.decide(applicants().head(0))
-    assert result.shape == (0, 8)
+    assert result.shape == (0, 9)

@@ -62,7 +62,7 @@ def test_any_damaged_or_missing_file_is_named(copy):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format": 2, "files": "of another shape"}, "newer.*Upgrade"),
+        ({"format": 3, "files": "of another shape"}, "newer.*Upgrade"),
         ({"version": "loan:00000000"}, "version.*does not match"),
         ({"files": {}}, "damaged"),
         ({"files": {"../manifest.json": "0"}}, "damaged"),

@@ -13,9 +13,10 @@ CARERS = {
 }
 
 
-def fit_with(**rules):
+def fit_with(method="paper", **rules):
     base = {"kind": "external", "score_column": "score"}
-    return fit(FRAME, parse_spec(SPEC | {"split_column": "part", "model": base, "rules": rules}))
+    changes = {"method": method, "split_column": "part", "model": base, "rules": rules}
+    return fit(FRAME, parse_spec(SPEC | changes | {"policy": {"coverage": 0.7}}))
 
 
 def test_an_added_rule_is_measured_stored_and_applied(tmp_path):
@@ -64,6 +65,32 @@ def test_a_disable_that_matches_nothing_is_reported(conditions):
         ({"reason": ""}, "reason"),
     ],
 )
-def test_a_rule_that_cannot_apply_is_refused(change, message):
+@pytest.mark.parametrize("method", ["matched", "paper"])
+def test_a_rule_that_cannot_apply_is_refused(method, change, message):
     with pytest.raises(IfacError, match=message):
-        fit_with(add=[CARERS | change])
+        fit_with(method, add=[CARERS | change])
+
+
+def test_under_matched_an_added_rule_comes_first_and_is_measured():
+    model, _ = fit_with("matched", add=[CARERS | {"conditions": {"job": "Care"}}])
+    first, *mined = model.rules
+    assert (first.source, first.odds_ratio) == ("expert", pytest.approx(0.12, abs=0.01))
+    assert mined[0].group == {"sex": "Female"}
+    result = model.decide(FRAME)
+    carers = (FRAME.sex == "Female") & (FRAME.job == "Care") & (result.prediction == "refused")
+    assert (result.rule == first.id).fillna(False).astype(bool).equals(carers.astype(bool))
+
+
+@pytest.mark.parametrize("conditions", [{}, {"job": "Care"}], ids=["mined", "not mined"])
+def test_under_matched_no_later_rule_takes_a_disabled_rules_people(conditions):
+    model, notes = fit_with("matched", disable=[CARERS | {"conditions": conditions}])
+    result = model.decide(FRAME)
+    exempt = (FRAME.sex == "Female") & (FRAME.job == "Care" if conditions else True)
+    assert result.rule[exempt].isna().all()
+    assert result.rule[~exempt & (FRAME.race == "Black") & (FRAME.score <= 0.5)].notna().all()
+    assert any("exempt all the same" in note for note in notes) == bool(conditions)
+
+
+def test_under_matched_the_reference_group_has_no_rules():
+    with pytest.raises(IfacError, match='only with method = "paper"'):
+        fit_with("matched", add=[CARERS | {"group": SPEC["reference"]}])

@@ -12,6 +12,7 @@ from ifac.workflows.fit import fit
 from tests.ifac.tables import assert_same
 
 EXTERNAL = {"kind": "external", "score_column": "score"}
+PAPER = {"method": "paper"}
 
 
 def with_cell(name, value):
@@ -41,7 +42,13 @@ def with_cell(name, value):
         (applicants().eval("score = 1 - score"), {"model": EXTERNAL}, "backwards.*score_label"),
         (applicants(), {"model": EXTERNAL | {"score_label": "bad"}}, "score_label: 'bad'"),
         (applicants().assign(part="valid"), {"split_column": "part"}, "'valid' is not one of"),
-        (applicants().assign(part="train"), {"split_column": "part"}, "'rules', 'calibration'"),
+        (
+            applicants().assign(part="train"),
+            {"split_column": "part"},
+            "no row falls in 'calibration'",
+        ),
+        (applicants().assign(part="train"), PAPER | {"split_column": "part"}, "'rules', 'calib"),
+        (applicants(), {"rules": {"alpha": 0.1}}, 'rules.alpha has no use.*method = "paper"'),
         (applicants().assign(part="test"), {"split_column": "part"}, "no row falls in 'train'"),
         (applicants(), {"model": {"params": {"max_dept": 3}}}, "has no 'max_dept'"),
         (applicants(), {"model": {"params": {"max_depth": -4}}}, "model.params"),
@@ -53,10 +60,10 @@ def test_the_cause_is_named(frame, changes, message):
         fitted(frame, **changes)
 
 
-def test_the_split_keeps_its_ratio_in_each_group_and_label():
+def test_the_papers_split_keeps_its_ratio_in_each_group_and_label():
     frame = applicants(14_000)
     frame.loc[0, "race"] = "Alone"
-    parts = pd.Series(split(frame, parse_spec(SPEC)).parts)
+    parts = pd.Series(split(frame, parse_spec(SPEC | PAPER)).parts)
     assert parts[0] == 0
     for _, cell in parts[1:].groupby([frame.sex, frame.race, frame.loan]):
         expected = len(cell) * np.array([40, 15, 15]) / 70
@@ -102,17 +109,15 @@ def test_a_group_of_three_is_decided_but_has_no_rates_or_rules_of_its_own():
 def test_a_group_with_no_favourable_label_gets_a_rule_and_no_fnr():
     frame = applicants()
     frame.loc[(frame.sex == "Female") & (frame.race == "Black"), "loan"] = "refused"
-    model = fitted(frame, model={"use_sensitive": True})
+    model = fitted(frame, model={"use_sensitive": True}, policy={"coverage": 0.6})
     rates = model.baseline_rates["base"]["sex=Female,race=Black"]
     assert (rates.pdr.value, rates.fnr.value, rates.fpr.value) == (0, None, 0)
-    group = {"sex": "Female", "race": "Black"}
-    own = [rule for rule in model.rules if rule.group == group]
-    assert {(rule.prediction, rule.confidence) for rule in own} == {("refused", 1)}
+    assert model.decide(frame.query("sex == 'Female' and race == 'Black'")).rule.notna().all()
 
 
 def test_a_pair_of_sensitive_values_first_seen_at_scoring_goes_to_review():
     frame = applicants()
-    model = fitted(frame.query("sex == 'Male' or race == 'White'"), policy={"kind": "full"})
+    model = fitted(frame.query("sex == 'Male' or race == 'White'"))
     result = model.decide(frame)
     new = (frame.sex == "Female") & (frame.race == "Black")
     assert (result.reason == "unseen_value").equals(new)
@@ -136,7 +141,10 @@ def test_five_hundred_rows_are_enough():
     assert (result.action != "abstain").mean() == pytest.approx(0.8, abs=0.1)
 
 
-def test_a_lender_with_default_scores_approved_only_labels_and_undisclosed_sex():
+@pytest.mark.parametrize(("method", "fitted_share"), [("matched", 1), ("paper", 3 / 7)])
+def test_a_lender_with_default_scores_approved_only_labels_and_undisclosed_sex(
+    method, fitted_share
+):
     frame, random = applicants(9000), np.random.default_rng(1)
     repays = (1 / (1 + (1 / frame.score - 1) / 11.5)).round(3)
     frame["pd"] = (1 - repays).round(3)
@@ -144,9 +152,10 @@ def test_a_lender_with_default_scores_approved_only_labels_and_undisclosed_sex()
     frame["loan"] = pd.Series(outcome).where(repays > 0.92)
     frame.loc[::3, "sex"] = None
     base = {"kind": "external", "score_column": "pd", "cutoff": 0.92}
+    spec = {"favourable": "repaid", "method": method, "policy": SPEC["policy"] | {"flips": True}}
     with pytest.raises(IfacError, match="backwards"):
-        fitted(frame, favourable="repaid", model=base)
-    model = fitted(frame, favourable="repaid", model=base | {"score_label": "default"})
+        fitted(frame, **spec, model=base)
+    model = fitted(frame, **spec, model=base | {"score_label": "default"})
     result = model.decide(frame)
     assert (repays == 0.92).any()
     assert (result.prediction == "repaid").equals(repays > 0.92)
@@ -156,7 +165,7 @@ def test_a_lender_with_default_scores_approved_only_labels_and_undisclosed_sex()
     rules = {rule.id: rule for rule in model.rules}
     assert not any("sex" in rules[id].group for id in result.rule[::3].dropna())
     rates = model.baseline_rates["base"]
-    assert rates["undisclosed"].pdr.cases == pytest.approx(9000 * 3 / 7 / 3, abs=10)
+    assert rates["undisclosed"].pdr.cases == pytest.approx(9000 * fitted_share / 3, abs=10)
     assert {(r.fnr.value, r.fpr.value) for r in rates.values()} == {(None, None)}
 
 

@@ -6,10 +6,10 @@ import pytest
 
 from harness.applicants import applicants
 from ifac import IfacError
-from ifac.core.spec import parse_spec, read_spec
+from ifac.core.spec import read_spec
 from ifac.data.reading import read_table
-from ifac.workflows.fit import fit
 from ifac.workflows.spec_template import draft
+from tests.ifac.tables import fit_at_possible_coverage
 from tests.support import ifac
 
 REFERENCE = {"sex": "Male", "race": "White"}
@@ -43,8 +43,9 @@ def export(count=1500):
 def drafted(frame, favourable="granted", reference=REFERENCE):
     """The spec, which must fit, and the notes."""
     toml, notes = draft(frame, "loan", favourable, reference)
-    spec = parse_spec(tomllib.loads(toml))
-    return fit(frame, spec)[0], "\n".join(notes)
+    spec = tomllib.loads(toml)
+    assert spec["policy"]["coverage"] == 0.95
+    return fit_at_possible_coverage(frame, spec), "\n".join(notes)
 
 
 @pytest.mark.parametrize("name", ["data.csv", "data.parquet", "data.jsonl", "data.xlsx"])

@@ -38,7 +38,8 @@ def test_the_answer_is_the_librarys_alone_together_and_in_a_batch(server, model)
 
 def test_conformance_over_http(shared, tmp_path):
     folder = shared / "conformance"
-    ifac("fit", folder / "data.csv.gz", "--spec", folder / "spec.toml", "--out", tmp_path / "m")
+    spec = "--spec", folder / "spec.toml", "--set", "method=paper"
+    ifac("fit", folder / "data.csv.gz", *spec, "--out", tmp_path / "m")
     data = pd.read_csv(folder / "data.csv.gz")
     expected = pd.read_csv(folder / "expected-decisions.csv.gz").fillna({"decision": ""})
     rows = records(data[data.split == "test"])

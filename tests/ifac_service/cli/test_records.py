@@ -38,6 +38,15 @@ def test_outcomes_export_and_erase_while_the_service_runs(server, tmp_path):
     assert "purged: 0." in ifac("purge", "--older-than", 1, cwd=server.folder).stdout
 
 
+def test_the_log_keeps_the_recommendation_and_the_reference_score(server, tmp_path):
+    answers = [server.predict(person, subject="recommended") for person in people(60)]
+    assert {answer["recommendation"] for answer in answers} == {"granted", "refused", None}
+    ifac("export", "--subject", "recommended", "--out", tmp_path / "log.jsonl", cwd=server.folder)
+    logged = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
+    for answer, record in zip(answers, logged, strict=True):
+        assert answer.items() <= record.items()
+
+
 def test_a_mistyped_database_is_not_taken_for_an_empty_one(tmp_path):
     assert "no database" in ifac("erase", "someone", cwd=tmp_path, status=1).stderr
     assert not list(tmp_path.iterdir())

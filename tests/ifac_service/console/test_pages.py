@@ -5,6 +5,7 @@ from playwright.sync_api import expect
 
 from harness.applicants import SPEC, applicants, fitted
 from harness.servers import serving
+from ifac.model.summary import percent
 from ifac.policy.thresholds import Reason
 from ifac_service.console.wording import REASONS
 from tests.ifac_service.console.support import PEOPLE, case_path, click, person, press, visit
@@ -31,6 +32,11 @@ def test_the_case_page_shows_the_rule_and_marks_each_value_that_differs(site, mo
     wanted = [rule["hits"] / rule["cases"], rule["other_hits"] / rule["other_cases"]]
     assert shares == pytest.approx(wanted, abs=0.005)
 
+    as_reference = explanation["situation_test"]["as_reference"]
+    expect(page.locator("#as-reference")).to_contain_text(f"about {as_reference:.0%}")
+    expect(page.locator("#rule")).to_contain_text(f"{rule['odds_ratio']:.2g} times the odds")
+    expect(page.locator("#verdict label", has_text="recommended")).to_contain_text("granted")
+
     def cell(name, value):
         order = ["School", "College", "Degree"].index if name == "education" else float
         if value == features[name]:
@@ -43,7 +49,14 @@ def test_the_case_page_shows_the_rule_and_marks_each_value_that_differs(site, mo
 
     expected = [
         [
-            [[text, None] for text in (n["label"], str(n["count"]), f"{n['share'] / 10:.1%}")]
+            [
+                [text, None]
+                for text in (
+                    percent(n["probability"], 0.5, 0),
+                    str(n["count"]),
+                    f"{n['share'] / 30:.1%}",
+                )
+            ]
             + [cell(*item) for item in n["features"].items()]
             for n in side
         ]
@@ -144,7 +157,7 @@ def test_the_evidence_is_that_of_the_version_that_decided(model, model_folder, t
         server.predict(features, id="after")
         assert evidence(server, "after")[1] not in (shown[1], [])
         test = server.ok("GET", "/decisions/after")["explanation"]["situation_test"]
-        unlisted = sum(neighbour["count"] for neighbour in test["neighbours"]["other"][110:])
+        unlisted = sum(neighbour["count"] for neighbour in test["neighbours"]["other"][130:])
         expect(page.get_by_text("Not listed").last).to_contain_text(f": {unlisted} more tied")
         page.keyboard.press("2")
         press(page, "Control+Enter")

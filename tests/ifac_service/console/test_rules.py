@@ -16,8 +16,8 @@ from ifac_service.console.rules import lines_for
 from tests.ifac_service.console.support import click, person, visit
 
 
-def fit_with(*pasted, frame=None):
-    text = "\n".join([tomli_w.dumps(SPEC | {"rules": {"max_conditions": 3}}), *pasted])
+def fit_with(*pasted, frame=None, **changes):
+    text = "\n".join([tomli_w.dumps(SPEC | {"rules": {"max_conditions": 2}} | changes), *pasted])
     return fit(applicants() if frame is None else frame, parse_spec(tomllib.loads(text)))
 
 
@@ -52,9 +52,9 @@ def test_pasted_lines_disable_and_add_rules_in_a_new_fit(site, model, page, tmp_
     adding = page.evaluate("navigator.clipboard.readText()")
 
     amended, notes = fit_with(*disabling[1:], adding)
-    assert len(disabling) == len(model.rules) > 2
+    assert len(disabling) == len(model.rules) > 1
     assert not [note for note in notes if "disable" in note]
-    assert [rule for rule in amended.rules if rule.source == "mined"] == [model.rules[0]]
+    assert [rule.id for rule in amended.rules if rule.source == "mined"] == [model.rules[0].id]
     (added,) = (rule for rule in amended.rules if rule.source == "expert")
     income = model.schema.columns[model.schema.grounded[0]].levels[1]
     assert (added.group, added.conditions) == ({"race": "Black"}, {"income": income, "job": "Care"})
@@ -71,9 +71,10 @@ def test_pasted_lines_disable_and_add_rules_in_a_new_fit(site, model, page, tmp_
 def test_the_lines_name_a_missing_value():
     frame = applicants()
     frame["job"] = frame.job.where(frame.job != "Care")
-    rules = fit_with(frame=frame)[0].rules
+    paper = {"frame": frame, "method": "paper", "policy": {"coverage": 0.7}}
+    rules = fit_with(**paper)[0].rules
     rule = next(rule for rule in rules if None in rule.conditions.values())
-    left = fit_with(lines_for(rule, "disable"), frame=frame)[0].rules
+    left = fit_with(lines_for(rule, "disable"), **paper)[0].rules
     assert [each for each in rules if each not in left] == [rule]
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import MetricFrame, false_negative_rate, false_positive_rate, selection_rate
 
-from harness.applicants import FEATURES, applicants, records
+from harness.applicants import FEATURES, applicants, fitted, people, records
 from harness.servers import serving
 
 METRICS = {
@@ -93,3 +93,12 @@ def test_rates_equal_fairlearns_everywhere_and_after_a_restart(
         assert server.ok("GET", "/fairness?to=2020-01-01")["reports"] == []
         assert server.ok("GET", "/fairness?model=another")["reports"] == []
         assert server.get("/fairness?from=yesterday").json()["field"] == "from"
+
+
+def test_under_full_an_unseen_sensitive_value_is_kept_and_counted(database_url, tmp_path):
+    fitted(model={"kind": "logistic"}, policy={"kind": "full"}).save(tmp_path / "model")
+    rows = people(30) + [person | {"race": "Sami"} for person in people(10)]
+    with serving(tmp_path / "model", tmp_path, "--database", database_url) as server:
+        assert {answer["action"] for answer in server.batch(rows)} == {"keep"}
+        (report,) = server.ok("GET", "/fairness")["reports"]
+    assert (report["coverage"]["value"], report["unseen"]["value"]) == (1, 0.25)

@@ -121,7 +121,9 @@ def test_the_sweep_lifts_the_cap_on_flips():
 
 
 def test_on_income_standard_matches_the_paper_and_parity_halves_its_gaps(shared):
-    spec = read_spec(ROOT / "loadtests/specs/acs-income.toml")
+    spec = read_spec(
+        ROOT / "loadtests/specs/acs-income.toml", ["method=paper", "rules.max_conditions=5"]
+    )
     frame = read_table(shared / "data/acs-income.csv.gz", spec.fit_columns)
     policies = evaluate(frame, spec, 10).as_json()["policies"]
     standard, parity = policies["standard"], policies["parity"]

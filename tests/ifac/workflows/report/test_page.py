@@ -14,14 +14,14 @@ MARKUP = '<script>document.title="x"</script><i id="theirs">'
 RACE = "<i>$\\x{$ 黒\x01"
 
 
-@pytest.fixture(scope="module")
-def evaluation():
+@pytest.fixture(scope="module", params=["matched", "paper"])
+def evaluation(request):
     frame = applicants().replace({"Black": RACE, "granted": MARKUP, "Degree": "{{ 7*7 }}"})
     frame = frame.rename(columns={"loan": "</title><i>"})
     education = {"kind": "ordinal", "levels": ["School", "College", "{{ 7*7 }}"]}
     features = SPEC["features"] | {"education": education}
     changes = {"target": "</title><i>", "favourable": MARKUP, "features": features}
-    return evaluate(frame, parse_spec(SPEC | changes), 2, report=True)
+    return evaluate(frame, parse_spec(SPEC | changes | {"method": request.param}), 2, report=True)
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +61,7 @@ def test_the_page_shows_the_figures_every_rule_and_each_action(page, evaluation)
         assert cells[:3] == [kind, f"{pooled['coverage']:.3f}", f"{pooled['accuracy']:.3f}"]
         assert cells[5] == f"{pooled['pdr_gap']:.3f}"
     text = page.text_content("main")
-    assert len(evaluation.rules) > 12
+    assert len(evaluation.rules) > {"matched": 1, "paper": 12}[evaluation.spec.method]
     assert all(rule.id in text for rule, _ in evaluation.rules)
     actions = {title.split()[0] for title in page.locator("article h3").all_inner_texts()}
     assert actions == {"Keep", "Flip", "Abstain"}
@@ -69,7 +69,7 @@ def test_the_page_shows_the_figures_every_rule_and_each_action(page, evaluation)
 
 def test_a_table_too_small_for_any_rate_or_rule_still_gets_a_report():
     evaluation = evaluate(
-        applicants(90), parse_spec(SPEC | {"situation_test": {"k": 2}}), 1, report=True
+        applicants(60), parse_spec(SPEC | {"situation_test": {"k": 2}}), 1, report=True
     )
     html = render(evaluation, "few.csv")
     assert "No split found a rule" in html

@@ -1,34 +1,24 @@
-"""Mines rules from the base model's predictions.
+"""Mines the paper's rules from the base model's predictions.
 
 mlxtend's Apriori lists the itemsets that are frequent in some group, up to one condition short of
 the limit. Each is then extended by every later item, and counted for all groups at once on bit
 sets.
 """
 
-import math
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import combinations, groupby
 from statistics import NormalDist
 
 import numpy as np
-import pandas as pd
 
 from ifac.core.arrays import Array, blocks, in_parallel
 from ifac.core.errors import IfacError
 from ifac.core.spec import RulesSpec
 from ifac.data.encoding.schema import Schema
-from ifac.rules.rule import Itemset, Rule, RuleCounts, favours, make_rule, z_score
+from ifac.rules.itemsets import at_least, frequent_itemsets, groups_among, item_table
+from ifac.rules.rule import Itemset, Rule, RuleCounts, favours, holds, make_rule, z_score
 
-# Importing mlxtend would turn on every library's deprecation warnings, for the whole process.
-with warnings.catch_warnings():
-    from mlxtend.frequent_patterns import apriori
-
-MOST_ITEMSETS = 500_000
-MOST_WORK = 20_000_000
-MOST_GROUPS = 20_000
 MOST_RULES = 50_000
 
 
@@ -44,31 +34,6 @@ class Group:
     least_hits: int
 
 
-def refuse_explosion(schema: Schema, settings: RulesSpec) -> None:
-    """Bounds the number of frequent itemsets before any work is done."""
-    groups = len(schema.cells) * 2 ** len(schema.sensitive)
-    if groups > MOST_GROUPS:
-        raise IfacError(
-            f"the sensitive columns form up to {groups:,} groups, above the limit of "
-            f"{MOST_GROUPS:,}. Name fewer in `sensitive`, or group a numeric one with `bins`"
-        )
-    sizes = [schema.columns[at].size - len(schema.columns[at].unseen) for at in schema.grounded]
-    depth = min(settings.max_conditions, len(sizes))
-    # `possible[n]` counts the itemsets of n conditions, on the features so far.
-    possible = [1] + [0] * depth
-    for size in sizes:
-        possible = [1] + [a + b * size for a, b in zip(possible[1:], possible, strict=False)]
-    # Each choice of features has at most 1 / min_support frequent combinations of items.
-    most = math.ceil(1 / settings.min_support)
-    bound = sum(min(possible[n], math.comb(len(sizes), n) * most) for n in range(depth))
-    if bound > MOST_ITEMSETS or bound * groups > MOST_WORK:
-        raise IfacError(
-            f"mining {len(sizes)} features could list {bound:,} itemsets for each of {groups:,} "
-            f"groups. Lower rules.max_conditions (now {settings.max_conditions}), raise "
-            f"rules.min_support (now {settings.min_support}), or set grounded = false on features"
-        )
-
-
 def mine(
     items: Array, cell: Array, prediction: Array, schema: Schema, spec: RulesSpec
 ) -> list[Rule]:
@@ -77,20 +42,11 @@ def mine(
     if not groups:
         return []
     least = min(group.least_hits for group in groups)
-    vocabulary = [
-        (at, item)
-        for at in schema.grounded
-        for item, count in enumerate(np.bincount(items[:, at]))
-        if count >= least and item != schema.columns[at].other
-    ]
-    # The last column holds for every row, and stands for no condition.
-    table = np.ones((len(items), len(vocabulary) + 1), bool, order="F")
-    for place, (at, item) in enumerate(vocabulary):
-        table[:, place] = items[:, at] == item
+    vocabulary, table = item_table(items, least, schema)
     prefixes: set[tuple[int, ...]] = {()}
     for group in groups:
         hits = group.cells[cell] & (prediction == group.prediction)
-        prefixes |= _frequent(table[hits, :-1], group.least_hits, spec.max_conditions - 1)
+        prefixes |= frequent_itemsets(table[hits, :-1], group.least_hits, spec.max_conditions - 1)
     counter = _BitsetCounter(table, cell * 2 + prediction, groups, spec)
     kept: dict[tuple[int, frozenset[int]], RuleCounts] = {}
     for found in in_parallel(counter.passing, _candidates(prefixes, vocabulary, counter, spec)):
@@ -110,39 +66,21 @@ def mine(
     ]
 
 
-def _at_least(share: float, counts: Array) -> Array:
-    """The fewest of each count that make up the share, free of float rounding."""
-    exact = Fraction(str(share))
-    return np.array([math.ceil(exact * count) for count in counts.tolist()], np.int64)
-
-
 def _groups(cell: Array, prediction: Array, schema: Schema, spec: RulesSpec) -> list[Group]:
     """The groups that have rows enough for a rule."""
     cells = np.array(schema.cells)
     rows = np.bincount(cell * 2 + prediction, minlength=2 * len(cells)).reshape(-1, 2)
-    floor = max(1, _at_least(spec.min_confidence, np.array([spec.min_cases])).item())
+    floor = max(1, at_least(spec.min_confidence, np.array([spec.min_cases])).item())
     groups = []
-    for count in range(1, cells.shape[1] + 1):
-        for columns in combinations(range(cells.shape[1]), count):
-            for values in np.unique(cells[:, columns], axis=0):
-                items = tuple(zip(columns, values.tolist(), strict=True))
-                if (favoured := favours(items, schema)) is None:
-                    continue
-                inside = (cells[:, columns] == values).all(axis=1)
-                size = rows[inside].sum()
-                least = max(floor, _at_least(spec.min_support, np.array([size])).item())
-                if rows[inside, int(favoured)].sum() >= least:
-                    groups.append(Group(items, inside, favoured, int(least)))
+    for items in groups_among(cells):
+        if (favoured := favours(items, schema)) is None:
+            continue
+        inside = holds(items, cells)
+        size = rows[inside].sum()
+        least = max(floor, at_least(spec.min_support, np.array([size])).item())
+        if rows[inside, int(favoured)].sum() >= least:
+            groups.append(Group(items, inside, favoured, int(least)))
     return groups
-
-
-def _frequent(table: Array, least: int, longest: int) -> set[tuple[int, ...]]:
-    if longest < 1 or not table.shape[1]:
-        return set()
-    # Half a row below the count, so that rounding cannot drop an itemset that just reaches it.
-    support = (least - 0.5) / len(table)
-    found = apriori(pd.DataFrame(table), support, max_len=longest, low_memory=True)
-    return {tuple(sorted(map(int, itemset))) for itemset in found["itemsets"]}
 
 
 def _candidates(
@@ -188,7 +126,7 @@ class _BitsetCounter:
         hit = np.array([kinds % 2 == group.prediction for group in groups]).T
         self.sums = np.hstack([inside, inside & hit, ~inside, ~inside & hit]).astype(float)
         self.least_hits = np.array([group.least_hits for group in groups])
-        self.confident = _at_least(spec.min_confidence, np.arange(len(table) + 1))
+        self.confident = at_least(spec.min_confidence, np.arange(len(table) + 1))
         self.min_cases = spec.min_cases
         self.z = -NormalDist().inv_cdf(spec.alpha / 2)
 
