@@ -12,20 +12,24 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ifac.base_model.class_mapping import second_is_favourable
 from ifac.base_model.convert.verification import SAMPLE
 from ifac.base_model.cross_fitting import cross_fit
-from ifac.base_model.runtime import snap_to_cutoff
+from ifac.base_model.live_estimator import PLACEHOLDER_SCORE, LiveEstimator, fit_copy, is_fitted
+from ifac.base_model.own_cutoff import with_own_cutoff
+from ifac.base_model.owner_frames import OwnerFrames
+from ifac.base_model.wrappers import library_of
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError
 from ifac.core.spec import Method, Spec, parse_spec
 from ifac.core.values import Label, fold
 from ifac.data.encoding.learning import learn_schema
-from ifac.data.encoding.schema import NOTHING, Rows, Schema
-from ifac.data.encoding.series import locate, raise_first_error
+from ifac.data.encoding.schema import Rows
+from ifac.data.encoding.series import locate
+from ifac.data.frames import as_arrow
 from ifac.data.splitting import TEST, split, stated_parts
 from ifac.data.type_inference import infer_type
 from ifac.model.model import Model
@@ -35,8 +39,8 @@ from ifac.workflows.fit import fit
 from ifac.workflows.study import HELD_OUT
 
 Settings = Mapping[str, Any] | None
-#: Fills the score column of rows that the estimator has not scored.
-_PLACEHOLDER_SCORE = 0.5
+#: The parameters that are dictionaries, whose keys `set_params` takes as in `policy__coverage`.
+_TABLES = ("reference", "features", "rules", "situation_test", "policy")
 
 
 class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -51,8 +55,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     ----------
     estimator : estimator instance
         A binary classifier with `predict_proba`. If it is fitted, it is never refitted, even after
-        `clone`. If not, a copy is fitted. It is given `X` unchanged, or the columns that it was
-        fitted on: one that must not see the sensitive columns has to drop them itself.
+        `clone`. If not, a copy is fitted. It is given the columns that it was fitted on, in
+        the order and spelling of `fit`: one that must not see the sensitive columns has to drop
+        them itself.
 
     sensitive : str or list of str
         The sensitive columns of `X`. Each combination of their values is a group.
@@ -73,8 +78,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     missing : list of str, default=()
         Values that mean missing in every column, such as `["?"]`.
 
-    cutoff : float, default=0.5
-        A prediction is favourable when the favourable label's probability is above this.
+    cutoff : float, default=None
+        A prediction is favourable when the favourable label's probability is above this. By
+        default it is the estimator's own: that of a threshold wrapper, or else 0.5.
 
     score_label : str, int, float or bool, default=None
         The label that the estimator's class 1 stands for. It is needed only if its classes are 0
@@ -170,7 +176,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         favourable: Label = 1,
         features: Settings = None,
         missing: Sequence[str] = (),
-        cutoff: float = 0.5,
+        cutoff: float | None = None,
         score_label: Label | None = None,
         method: Method = "matched",
         rules: Settings = None,
@@ -192,7 +198,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.policy = policy
         self.seed = seed
 
-    def fit(self, X: pd.DataFrame, y: Any, parts: Any = None) -> Self:
+    def fit(self, X: pd.DataFrame, y: Any, parts: Any = None, sample_weight: Any = None) -> Self:
         """Mine the rules, index similar people, and calibrate the thresholds.
 
         An estimator that is not fitted yet is cross-fitted for the checks, and then fitted on all
@@ -202,13 +208,17 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Parameters
         ----------
         X : DataFrame
-            The features and the sensitive columns.
+            The features and the sensitive columns, in pandas or Polars.
 
         y : array-like of shape (n_samples,)
             The labels, of which there must be two, by position. None marks a row without one.
 
         parts : array-like of shape (n_samples,), default=None
             Each row's part: "train", "rules", "calibration" or "test". Test rows are ignored.
+
+        sample_weight : array-like of shape (n_samples,), default=None
+            Weights for fitting an estimator that is not fitted yet. The checks, the thresholds and
+            the rates count each person once.
 
         Returns
         -------
@@ -226,12 +236,17 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         UserWarning
             For each note that `ifac fit` would print, such as a coverage below the target.
         """
-        _require_frame(X)
+        polars, X = library_of(X) == "polars", _as_frame(X)
         if not hasattr(self.estimator, "predict_proba"):
             raise IfacError(f"{type(self.estimator).__name__} has no predict_proba")
+        fitted = is_fitted(self.estimator)
+        if fitted and sample_weight is not None:
+            raise IfacError("sample_weight has no use: the estimator is fitted, and never refitted")
+        weights = None if sample_weight is None else _as_weights(X, sample_weight)
         labels = _as_series(X, y, "y")
-        spec = self._spec(X, labels)
-        added = {spec.target: labels.array, str(spec.model.score_column): _PLACEHOLDER_SCORE}
+        notes: list[str] = []
+        spec = self._spec(X, labels, notes)
+        added = {spec.target: labels.array, str(spec.model.score_column): PLACEHOLDER_SCORE}
         frame = X.assign(**added)
         if parts is not None:
             stated = _as_series(X, parts, "parts").rename("parts")
@@ -239,33 +254,40 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             kept = stated_parts(stated) != TEST
             frame = frame.assign(**{str(spec.split_column): stated.array})[kept]
             X, labels = X[kept], labels[kept]
+            weights = None if weights is None else weights[kept]
         data = split(frame, spec)
         training = data.training(spec)
         schema = learn_schema(data.frame[training], spec, data.label_names, [])
+        frames = OwnerFrames.learn(X, schema, polars=polars)
 
-        def fit_copy(rows: Array) -> Any:
-            return clone(self.estimator, safe=False).fit(X[rows], labels[rows].infer_objects())
+        def live_from(estimator: Any) -> LiveEstimator:
+            classes = np.asarray(getattr(estimator, "classes_", sorted(data.label_names)))
+            second = second_is_favourable(classes.tolist(), schema, self.score_label)
+            return LiveEstimator(estimator, frames, second)
 
-        estimator = self.estimator
-        if not _is_fitted(estimator):
-            estimator = fit_copy(training & (data.labels >= 0))
-        classes = np.asarray(getattr(estimator, "classes_", sorted(data.label_names)))
-        second = second_is_favourable(classes.tolist(), schema, self.score_label)
+        def fitted_on(rows: Array) -> LiveEstimator:
+            own_weights = None if weights is None else weights[rows]
+            return live_from(fit_copy(self.estimator, frames(X[rows]), labels[rows], own_weights))
+
+        live = live_from(self.estimator) if fitted else fitted_on(training & (data.labels >= 0))
+        own = with_own_cutoff(spec.model, live.estimator, live.second_is_favourable, notes)
+        spec = spec.model_copy(update={"model": own})
+        scores = live.scored_rows(X, schema, spec).values[:, -1]
+        if self.cutoff is None and fitted:
+            live.refuse_other_predictions(X, scores, own.cutoff)
         cross_fitted = None
-        if estimator is not self.estimator and spec.method == "matched":
+        if not fitted and spec.method == "matched":
 
             def fit_and_predict(rows: Array, held_out: Array) -> Array:
-                return _try_predict(fit_copy(rows), second, X[held_out], spec)
+                return fitted_on(rows).probability_or_nan(X[held_out], own)
 
             cross_fitted = cross_fit(fit_and_predict, data.labels, spec.seed)
-        scores = _scored_rows(estimator, second, X, schema, spec).values[:, -1]
-        frame = frame.assign(**{schema.score_column: np.nan_to_num(scores, nan=_PLACEHOLDER_SCORE)})
-        model, notes = fit(frame, spec, cross_fitted=cross_fitted)
-        if estimator is not self.estimator and HELD_OUT in notes:
-            notes.remove(HELD_OUT)
+        frame = frame.assign(**{schema.score_column: np.nan_to_num(scores, nan=PLACEHOLDER_SCORE)})
+        model, more = fit(frame, spec, cross_fitted=cross_fitted)
+        notes += [note for note in more if fitted or note != HELD_OUT]
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        self.estimator_, self.model_, self._second = estimator, model, second
+        self.estimator_, self.model_, self._live = live.estimator, model, live
         self.classes_ = np.array(sorted(schema.labels))
         self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(object), X.shape[1]
         # `save` checks the stored form of the estimator on these rows.
@@ -302,6 +324,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         NotFittedError
             If `fit` has not been called.
         """
+        check_is_fitted(self)
+        X = _as_frame(X)
         rows = self._rows(X)
         return as_frame(self.model_.checks, self.model_.decide_rows(rows, parallel=True), X)
 
@@ -328,12 +352,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             If `fit` has not been called.
         """
         check_is_fitted(self)
-        if not isinstance(row, pd.DataFrame):
-            cells = {name: np.nan if v is None else v for name, v in as_record(row).items()}
-            row = self._with_fitted_dtypes(pd.DataFrame([cells]))
-        elif len(row) != 1:
-            raise IfacError(f"explain takes one row, not {len(row)}")
-        return self.model_.explain_row(self._rows(row), None)
+        cells = {name: np.nan if v is None else v for name, v in as_record(row).items()}
+        return self.model_.explain_row(self._rows(pd.DataFrame([cells])), None)
 
     def predict(self, X: pd.DataFrame) -> Array:
         """Give each row's decision, or None where IFAC abstains.
@@ -358,10 +378,11 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         decisions = self.decide(X)["decision"].astype(object)
         return decisions.where(decisions.notna(), None).to_numpy(copy=True)
 
-    def score(self, X: pd.DataFrame, y: Any) -> float:
-        """Measure the accuracy on the rows that have both a decision and a label.
+    def score(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> float:
+        """Measure the share of the labelled rows that are decided, and rightly.
 
-        Abstentions do not count as errors, so compare scores only at the same coverage.
+        An abstention earns nothing, so a search cannot raise its score by deciding fewer rows. To
+        put another price on a review, give the search a scorer of your own.
 
         Parameters
         ----------
@@ -371,10 +392,13 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         y : array-like of shape (n_samples,)
             The true labels, by position. None marks a row without one.
 
+        sample_weight : array-like of shape (n_samples,), default=None
+            Each row's weight.
+
         Returns
         -------
         accuracy : float
-            From 0 to 1, or NaN if no row has both.
+            From 0 to 1, or NaN if no row has a label.
 
         Raises
         ------
@@ -383,9 +407,52 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         NotFittedError
             If `fit` has not been called.
         """
-        decisions, labels = pd.Series(self.predict(X)), _as_series(X, y, "y").to_numpy(object)
-        both = decisions.notna() & pd.notna(labels)
-        return float((decisions[both] == labels[both]).mean())
+        X = _as_frame(X)
+        decisions, labels = self.predict(X), _as_series(X, y, "y")
+        weights = np.ones(len(X)) if sample_weight is None else _as_weights(X, sample_weight)
+        known = labels.notna().to_numpy()
+        right = decisions[known] == labels[known].to_numpy(object)
+        return float(np.average(right, weights=weights[known])) if weights[known].any() else np.nan
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Give the parameters by name.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to add those of the estimator, and the keys of dictionaries such as `policy`.
+
+        Returns
+        -------
+        params : dict
+            With names such as `estimator__C` and `policy__coverage` if `deep`.
+        """
+        params: dict[str, Any] = super().get_params(deep)
+        tables = {name: params[name] or {} for name in _TABLES if deep}
+        return params | {
+            f"{n}__{key}": v for n, table in tables.items() for key, v in table.items()
+        }
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, as a search does.
+
+        Parameters
+        ----------
+        **params : dict
+            Parameters by name, those of the estimator as in `estimator__C`, and the keys of
+            dictionaries as in `policy__coverage` or `features__income__weight`.
+
+        Returns
+        -------
+        self : IFACClassifier
+            The classifier, which must be fitted again.
+        """
+        nested = [name for name in params if "__" in name and name.split("__")[0] in _TABLES]
+        super().set_params(**{name: v for name, v in params.items() if name not in nested})
+        for name in nested:
+            table, *keys = name.split("__")
+            setattr(self, table, _with_key(getattr(self, table), keys, params[name]))
+        return self
 
     def save(self, path: str | Path, *, external: bool = False) -> None:
         """Write a model folder, for `ifac.load`, `ifac score` and `ifac serve`.
@@ -416,12 +483,13 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return
         scores = self._rows(self._sample).values[:, -1]
         scored = self._sample.assign(**{self.model_.schema.score_column: scores})
-        with_estimator(self.model_, self.estimator_, scored, self.score_label).save(path)
+        inputs = list(map(str, self._live.frames.inputs_of(self.estimator_).values()))
+        with_estimator(self.model_, self.estimator_, scored, self.score_label, inputs).save(path)
 
     def __sklearn_clone__(self) -> Self:
         # A plain clone would forget a production model, and quietly train another in its place.
         cloned: Self = super().__sklearn_clone__()
-        if _is_fitted(self.estimator):
+        if is_fitted(self.estimator):
             cloned.estimator = copy.deepcopy(self.estimator)
         return cloned
 
@@ -434,13 +502,20 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if "model_" in state:
             self.model_ = Model.from_files(state["model_"])
 
-    def _spec(self, X: pd.DataFrame, labels: pd.Series) -> Spec:
+    def _spec(self, X: pd.DataFrame, labels: pd.Series, notes: list[str]) -> Spec:
         sensitive = [self.sensitive] if isinstance(self.sensitive, str) else list(self.sensitive)
         target = labels.name if isinstance(labels.name, str) else _unused_name("label", X)
         stated = dict(self.features or {})
         known = locate(list(X.columns), [*sensitive, *stated], [target]).values()
         others = (X.iloc[:, at] for at in range(X.shape[1]) if at not in known)
-        guessed = {str(series.name): infer_type(series, self.missing).feature for series in others}
+        inferred = {str(series.name): infer_type(series, self.missing) for series in others}
+        guessed = {name: each.feature for name, each in inferred.items()}
+        notes += [
+            f"{name!r}: {each.remark}. To overrule that, describe it under `features`."
+            for name, each in inferred.items()
+            if each.feature and not each.feature.get("grounded", True)
+        ]
+        cutoff = {} if self.cutoff is None else {"cutoff": self.cutoff}
         favourable = np.asarray(self.favourable).tolist()
         if pd.api.types.infer_dtype(labels.dropna()) == "boolean" and favourable in (0, 1):
             favourable = bool(favourable)
@@ -459,73 +534,28 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 "seed": self.seed,
                 "method": self.method,
                 "features": {name: each for name, each in guessed.items() if each} | stated,
-                "model": {"kind": "external", "score_column": score, "cutoff": self.cutoff},
+                "model": {"kind": "external", "score_column": score} | cutoff,
             }
             | tables
         )
 
     def _rows(self, X: pd.DataFrame) -> Rows:
         """`X` encoded, with the estimator's scores in the column where `model_` expects them."""
-        check_is_fitted(self)
-        _require_frame(X)
-        return _scored_rows(self.estimator_, self._second, X, self.model_.schema, self.model_.spec)
-
-    def _with_fitted_dtypes(self, row: pd.DataFrame) -> pd.DataFrame:
-        """Restores the text and categorical dtypes of `fit`, which one row cannot show."""
-        kinds = self._sample.dtypes.items()
-        return row.astype({name: kind for name, kind in kinds if name in row and kind.kind == "O"})
+        return self._live.scored_rows(X, self.model_.schema, self.model_.spec)
 
 
-def _scored_rows(estimator: Any, second: bool, X: pd.DataFrame, schema: Schema, spec: Spec) -> Rows:
-    """Encoded rows whose last value is the estimator's probability, or NaN if there is none.
-
-    `second` says whether its second class is the favourable label. A row with an unseen value
-    reaches it only under a passive policy.
-    """
-    rows, errors = schema.encode_frame(X.assign(**{schema.score_column: _PLACEHOLDER_SCORE}))
-    raise_first_error(errors, X.index)
-    known = schema.unseen_in(rows, schema.group_of(rows)) == NOTHING
-    scores = rows.values[:, -1]
-    scores[:] = np.nan
-    if known.any():
-        scores[known] = _predict(estimator, second, X if known.all() else X[known], spec)
-    if spec.policy.passive and not known.all():
-        scores[~known] = _try_predict(estimator, second, X[~known], spec)
-    return rows
-
-
-def _predict(estimator: Any, second: bool, X: pd.DataFrame, spec: Spec) -> Array:
-    # A model that was fitted without the sensitive columns would refuse them.
-    names = list(getattr(estimator, "feature_names_in_", X.columns))
-    if names != list(X.columns) and set(names) <= set(X.columns):
-        X = X[names]
-    both = np.asarray(estimator.predict_proba(X), float)
-    in_range = (both >= -1e-6) & (both <= 1 + 1e-6)
-    if both.shape != (len(X), 2) or not in_range.all():
-        raise IfacError("predict_proba must give two probabilities, from 0 to 1, for each row")
-    return snap_to_cutoff(both[:, 1 if second else 0], spec.model.cutoff)
-
-
-def _try_predict(estimator: Any, second: bool, X: pd.DataFrame, spec: Spec) -> Array:
-    """Like `_predict`, with NaN for each row that the estimator refuses, as for a new level."""
-    try:
-        return _predict(estimator, second, X, spec)
-    except (ValueError, TypeError):
-        if len(X) == 1:
-            return np.array([np.nan])
-    halves = X.iloc[: len(X) // 2], X.iloc[len(X) // 2 :]
-    return np.concatenate([_try_predict(estimator, second, half, spec) for half in halves])
-
-
-def _is_fitted(estimator: Any) -> bool:
-    learned = (name for name in getattr(estimator, "__dict__", ()) if name.endswith("_"))
-    return hasattr(estimator, "classes_") or not hasattr(estimator, "fit") or any(learned)
+def _with_key(table: Settings, keys: list[str], value: Any) -> dict[str, Any]:
+    """A copy, since clones and their owner may share the dictionary."""
+    key, *deeper = keys
+    table = table or {}
+    return {**table, key: _with_key(table.get(key), deeper, value) if deeper else value}
 
 
 def _as_series(X: pd.DataFrame, values: Any, name: str) -> pd.Series:
     """Values by position, as scikit-learn takes them, on X's index."""
     if np.shape(values) != (len(X),):
         raise IfacError(f"{name} needs one value for each of {len(X)} rows, not {np.shape(values)}")
+    values = values.to_pandas() if library_of(values) == "polars" else values
     return pd.Series(values).set_axis(X.index)
 
 
@@ -536,6 +566,16 @@ def _unused_name(name: str, frame: pd.DataFrame) -> str:
     return name
 
 
-def _require_frame(X: object) -> None:
-    if not isinstance(X, pd.DataFrame):
-        raise IfacError(f"X must be a DataFrame with the sensitive columns, not {type(X).__name__}")
+def _as_frame(X: Any) -> pd.DataFrame:
+    """In NumPy's types, as estimators take them."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    frame: pd.DataFrame = as_arrow(X).to_pandas()
+    return frame
+
+
+def _as_weights(X: pd.DataFrame, sample_weight: Any) -> Array:
+    weights = pd.to_numeric(_as_series(X, sample_weight, "sample_weight"), errors="coerce")
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise IfacError("sample_weight must hold numbers from 0 up")
+    return weights.to_numpy(float)

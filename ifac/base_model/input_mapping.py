@@ -8,7 +8,8 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ifac.core.arrays import Array
-from ifac.core.values import NOT_NUMBERS, Spellings, number, text
+from ifac.core.numbers import NOT_NUMBERS, number
+from ifac.core.values import Spellings, text
 from ifac.data.encoding.schema import Rows, Schema
 
 #: What a tensor holds in one place. None is NaN, which JSON lacks.

@@ -1,46 +1,23 @@
 """Reads a user's model from a file, without running any code that the file holds."""
 
-import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import onnx
 import xgboost
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 
-from ifac.base_model.convert.errors import ConversionError
-from ifac.core.errors import IfacError, listed
+from ifac.base_model.convert.lightgbm_model import LightGBMFile
+from ifac.core.errors import IfacError
 
 #: Every pickle of protocol 2 or later starts with this byte.
 _PICKLE_START = b"\x80"
-#: What skops may build beside its own list. All are data, or compute on it; none runs other code.
-TRUSTED = (
-    "numpy.dtype",
-    "numpy.number",
-    "builtins.object",
-    "pandas._libs.missing.NAType",
-    "sklearn._loss._loss.CyHalfBinomialLoss",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.compose._column_transformer._RemainderColsList",
-    "sklearn.compose._column_transformer.make_column_selector",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.metrics._scorer._PassthroughScorer",
-    "sklearn.model_selection._split.KFold",
-    "sklearn.model_selection._split.StratifiedKFold",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
-    "sklearn.tree._tree.Tree",
-    "xgboost.core.Booster",
-    "xgboost.sklearn.XGBClassifier",
-)
 
 
 def read_model_file(path: Path) -> Any:
-    """The ONNX graph, XGBoost classifier or scikit-learn estimator in a file, by its suffix.
+    """The ONNX graph, XGBoost booster or other classifier in a file, by its suffix.
 
-    Raises `IfacError` for a pickle, a file that cannot be read, or a skops file with types outside
-    `TRUSTED`.
+    Raises `IfacError` for a pickle, a file that cannot be read, or one that holds code.
     """
     if not path.is_file():
         raise IfacError("no such file (model.path)")
@@ -52,35 +29,60 @@ def read_model_file(path: Path) -> Any:
             "a pickle can run any code, so it is never opened. Where you trust it, convert it: "
             "skops.io.dump(joblib.load(path), 'model.skops')"
         )
+    if suffix not in _READERS:
+        raise IfacError(
+            "the name must end in .onnx, .skops, XGBoost's .json or .ubj, LightGBM's .txt, or "
+            "CatBoost's .cbm"
+        )
     try:
-        if suffix == ".onnx":
-            return onnx.load_model_from_string(path.read_bytes())
-        if suffix in (".json", ".ubj"):
-            return _read_booster(path)
-        if suffix == ".skops":
-            return _read_skops(path)
+        return _READERS[suffix](path)
     except IfacError:
         raise
-    except (DecodeError, zipfile.BadZipFile, ValueError, KeyError, AttributeError) as error:
+    except ModuleNotFoundError as error:
+        raise IfacError(
+            f"it needs {error.name}: install IFAC with the extra of that name"
+        ) from None
+    except Exception as error:
+        # The libraries raise errors of many kinds, with no common base.
         cause = str(error).strip().partition("\n")[0][:200]
         raise IfacError(f"it cannot be read as a {suffix} model: {cause}") from None
-    raise IfacError("the name must end in .onnx, .skops, or XGBoost's .json or .ubj")
 
 
-def _read_booster(path: Path) -> xgboost.XGBClassifier:
-    classifier = xgboost.XGBClassifier()
-    try:
-        classifier.load_model(path)
-    except TypeError:
-        raise ConversionError("it is no classifier") from None
-    return classifier
+def _read_xgboost(path: Path) -> xgboost.Booster:
+    content = path.read_bytes()
+    if b'"oblivious_trees"' in content or b'"tree_structure"' in content:
+        raise IfacError("save CatBoost's model as .cbm, and LightGBM's as .txt, with `save_model`")
+    return xgboost.Booster(model_file=path)
+
+
+def _read_lightgbm(path: Path) -> Any:
+    import lightgbm
+
+    # As text, since Windows' line ends would end the process, as would a file that is cut short.
+    content = path.read_text("utf-8-sig")
+    if not content.startswith("tree\n") or "\nend of parameters\n" not in content:
+        raise ValueError("it is not a whole model from LightGBM's `save_model`")
+    return LightGBMFile(lightgbm.Booster(model_str=content))
+
+
+def _read_catboost(path: Path) -> Any:
+    import catboost
+
+    return catboost.CatBoostClassifier().load_model(blob=path.read_bytes())
 
 
 def _read_skops(path: Path) -> Any:
-    import skops.io
+    from ifac.base_model.skops_file import read_skops
 
-    data = path.read_bytes()
-    needed = skops.io.get_untrusted_types(data=data)
-    if foreign := [name for name in needed if name not in TRUSTED]:
-        raise ConversionError(f"it holds {listed(foreign, 3)}, which could run any code")
-    return skops.io.loads(data, trusted=needed)
+    return read_skops(path.read_bytes())
+
+
+_READERS: dict[str, Callable[[Path], Any]] = {
+    ".onnx": lambda path: onnx.load_model_from_string(path.read_bytes()),
+    ".skops": _read_skops,
+    ".json": _read_xgboost,
+    ".ubj": _read_xgboost,
+    ".txt": _read_lightgbm,
+    ".lgb": _read_lightgbm,
+    ".cbm": _read_catboost,
+}

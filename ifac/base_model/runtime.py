@@ -1,5 +1,6 @@
 """Runs a base model. Stored ones are ONNX graphs, which outlive the library that fitted them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from ifac.base_model.input_mapping import Tensor
 from ifac.core.arrays import Array
+from ifac.core.spec import BaseSpec
 from ifac.data.encoding.projection import Projection
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
 
@@ -91,10 +93,14 @@ class BaseModel:
     adapter: Adapter
     graph: Graph
 
-    def probability(self, rows: Rows, schema: Schema, cutoff: float) -> Array:
-        """The probability of the favourable label."""
+    def probability(self, rows: Rows, schema: Schema, settings: BaseSpec) -> Array:
+        """The probability of the favourable label, which is predicted above the cutoff."""
         result = self.adapter.probability(rows, schema, self.graph).astype(float)
-        return result if isinstance(self.adapter, External) else snap_to_cutoff(result, cutoff)
+        if not isinstance(self.adapter, External):
+            return snap_to_cutoff(result, settings)
+        if settings.cutoff_inclusive:
+            result[result == settings.cutoff] = _tie(settings)
+        return result
 
     def unseen_in(self, rows: Rows, schema: Schema, group: Array) -> Array:
         """What `Schema.unseen_in` gives, and also the values that a user's model refuses."""
@@ -121,12 +127,17 @@ class BaseModel:
                 yield from tensor.refusals(rows, schema)
 
 
-def snap_to_cutoff(probability: Array, cutoff: float) -> Array:
+def snap_to_cutoff(probability: Array, settings: BaseSpec) -> Array:
     """Clips probabilities to 0 to 1, and puts those within 1e-6 of the cutoff exactly on it.
 
     In 32 bits, a forest's tied vote lands just to either side of one half, and rounding would
     decide the prediction.
     """
     result: Array = np.minimum(np.maximum(probability, 0.0), 1.0)
-    result[abs(result - cutoff) < 1e-6] = cutoff
+    result[abs(result - settings.cutoff) < 1e-6] = _tie(settings)
     return result
+
+
+def _tie(settings: BaseSpec) -> float:
+    """The cutoff or, if that itself is favourable, the very next number."""
+    return math.nextafter(settings.cutoff, 1) if settings.cutoff_inclusive else settings.cutoff

@@ -37,7 +37,7 @@ def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> BaseModel:
     estimator, sample = _fit(matrix, labels, spec), slice(1000)
     with _blaming_params(spec):
         base = BaseModel(Trained(projection), convert_trained(estimator, matrix[:1]))
-    stored = base.probability(rows.take(sample), schema, spec.model.cutoff)
+    stored = base.probability(rows.take(sample), schema, spec.model)
     try:
         check_tolerance(stored, estimator.predict_proba(matrix[sample])[:, 1])
     except ConversionError:
@@ -55,7 +55,7 @@ def held_out_probability(rows: Rows, labels: Array, schema: Schema, spec: Spec) 
     def fit_and_predict(training: Array, held_out: Array) -> Array:
         estimator = _fit(matrix[training], labels[training], spec)
         probability = estimator.predict_proba(matrix[held_out])[:, 1].astype(float)
-        return snap_to_cutoff(probability, spec.model.cutoff)
+        return snap_to_cutoff(probability, spec.model)
 
     return cross_fit(fit_and_predict, labels, spec.seed)
 

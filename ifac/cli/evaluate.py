@@ -6,7 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ifac.cli.terminal import AsJson, Data, Overrides, SpecFile, figure, note, print_table, steps
+from ifac.cli.terminal import (
+    AsJson,
+    Data,
+    Decimal,
+    Overrides,
+    SpecFile,
+    figure,
+    note,
+    print_table,
+    steps,
+)
 from ifac.core.errors import IfacError
 
 if TYPE_CHECKING:
@@ -23,6 +33,7 @@ def evaluate(
     as_json: AsJson = False,
     report: Annotated[Path | None, typer.Option(help="An HTML report to write.")] = None,
     overrides: Overrides = None,
+    decimal: Decimal = None,
 ) -> None:
     """Compare the policies on held-out rows."""
     from ifac.core.spec import read_spec
@@ -35,7 +46,7 @@ def evaluate(
         raise IfacError(f"--report takes a file whose name ends in .html, not {report}")
     with steps() as progress:
         progress(f"Reading {data}")
-        frame = read_table(data, spec.fit_columns)
+        frame = read_table(data, spec.fit_columns, decimal=decimal)
         from ifac.workflows.evaluation import protocol
 
         evaluation = protocol.evaluate(frame, spec, repeats, progress, report=bool(report))

@@ -28,9 +28,9 @@ def print_fit(model: Model) -> None:
         f"{abstained / rows:.1%} abstained from (coverage {1 - abstained / rows:.3f})"
     )
     _print_thresholds(model)
+    print_rates(model.baseline_rates, RATES)
     if baseline.diagnostics:
         _print_diagnostics(baseline.diagnostics)
-    print_rates(model.baseline_rates["base"], model.baseline_rates["automated"], RATES)
     print("\nThe smallest change that monitoring can tell from each group's baseline:")
     print_table(
         ["Group", "PDR", "FNR"],
@@ -41,10 +41,11 @@ def print_fit(model: Model) -> None:
     )
 
 
-def print_rates(
-    before: Mapping[str, GroupRates], after: Mapping[str, GroupRates], names: Sequence[str]
-) -> None:
+def print_rates(stages: Mapping[str, Mapping[str, GroupRates]], names: Sequence[str]) -> None:
     """Prints a table of the named rates, such as `pdr`, for each group before and after IFAC."""
+    before, automated = stages["base"], stages["automated"]
+    after = stages.get("final", automated)
+    last = "final, if reviewers follow the recommendation" if "final" in stages else "automated"
 
     def change(group: str, name: str) -> str:
         return " → ".join(figure(getattr(stage[group], name).value) for stage in (before, after))
@@ -56,12 +57,12 @@ def print_rates(
             *(change(group, name) for name in names),
             figure(rates.abstention.value),
         ]
-        for group, rates in after.items()
+        for group, rates in automated.items()
     ]
     gaps = [" → ".join(figure(gap(stage, name)) for stage in (before, after)) for name in names]
-    print(f"\nRates before → after IFAC (– is undefined, as on under {LEAST_ROWS} rows):")
+    print(f"\nRates, base model → {last} (– is undefined, as on under {LEAST_ROWS} rows):")
     header = ["Group", "Rows", *map(str.upper, names), "Abstained"]
-    print_table(header, [*rows, ["Gap", "", *gaps, figure(gap(after, "abstention"))]])
+    print_table(header, [*rows, ["Gap", "", *gaps, figure(gap(automated, "abstention"))]])
 
 
 def print_conclusion(model: Model) -> None:
@@ -73,7 +74,7 @@ def print_conclusion(model: Model) -> None:
 
 def _print_diagnostics(diagnostics: Diagnostics) -> None:
     print(
-        f"The reference score explains {diagnostics.explained:.1%} of the variance of the model's "
+        f"\nThe reference score explains {diagnostics.explained:.1%} of the variance of the model's "
         "log-odds, on held-out rows."
     )
     if diagnostics.proxies:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ifac.cli.terminal import Data, note
+from ifac.cli.terminal import Data, Decimal, note
 from ifac.core.errors import IfacError
 
 
@@ -22,6 +22,7 @@ def init(
     ],
     out: Annotated[Path, typer.Option(help="The spec to write.")],
     force: Annotated[bool, typer.Option("--force", help="Replace an existing spec.")] = False,
+    decimal: Decimal = None,
 ) -> None:
     """Write a commented spec for a file."""
     from ifac.data.reading import read_table
@@ -36,7 +37,7 @@ def init(
         if name in values:
             raise IfacError(f"--reference names {name!r} twice; the reference group has one value")
         values[name] = value
-    frame = read_table(data, [target, *values], others=True)
+    frame = read_table(data, [target, *values], others=True, decimal=decimal)
     toml, notes = draft(frame, target, favourable, values)
     if out.is_file() and out.samefile(data):
         raise IfacError(f"{out} is the input; choose another file for the spec")

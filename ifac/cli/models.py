@@ -8,6 +8,7 @@ import typer
 from ifac.cli.terminal import (
     AsJson,
     Data,
+    Decimal,
     ModelFolder,
     Overrides,
     SpecFile,
@@ -23,6 +24,7 @@ def fit(
     spec_file: SpecFile,
     out: Annotated[Path, typer.Option(help="The model folder to write.")],
     overrides: Overrides = None,
+    decimal: Decimal = None,
 ) -> None:
     """Fit a model on labelled rows, and print what was learned."""
     from ifac.core.spec import read_spec
@@ -33,15 +35,15 @@ def fit(
     refuse_to_replace(out)
     with steps() as progress:
         progress(f"Reading {data}")
-        frame = read_table(data, spec.fit_columns)
+        frame = read_table(data, spec.fit_columns, decimal=decimal)
         from ifac.cli.fit_summary import print_conclusion, print_fit
         from ifac.workflows.fit import fit as fit_model
 
         model, notes = fit_model(frame, spec, progress)
         model.save(out)
-    print_fit(model)
     for each in notes:
-        print(f"\nNote: {each}")
+        print(f"Note: {each}\n")
+    print_fit(model)
     note(f"Wrote {out}. It holds training records: keep it as private as the data.")
     print_conclusion(model)
 

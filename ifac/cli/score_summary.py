@@ -12,7 +12,7 @@ from ifac.cli.fit_summary import print_rates
 from ifac.cli.terminal import note
 from ifac.workflows.score import Summary
 
-#: The exit status when the output is complete but some of its rows are errors.
+#: The exit status when the output is complete but some rows are errors, or most have no score.
 SOME_ROWS_FAILED = 3
 
 
@@ -26,11 +26,18 @@ def progress_bar() -> Iterator[Callable[..., None]]:
 
 
 def finish(summary: Summary) -> None:
-    """Prints the counts and rates of a scored file; exits with `SOME_ROWS_FAILED` if any did."""
+    """Prints the counts and rates of a scored file, and exits with `SOME_ROWS_FAILED` if due."""
     print(f"Scored {summary.rows - summary.failed:,} of {summary.rows:,} rows.")
     if summary.rows > summary.failed:
-        print_rates(summary.before, summary.after, ["pdr"])
+        print_rates({"base": summary.before, "automated": summary.after}, ["pdr"])
+    for each in summary.unseen:
+        values = ", ".join("(empty)" if value is None else repr(value) for value in each.values)
+        note(f"{each.rows:,} rows have values in {each.column!r} that the model lacks: {values}.")
+    mostly_unseen = 2 * sum(each.rows for each in summary.unseen) > summary.rows
+    if mostly_unseen:
+        note("Most rows are `unseen_value`. Write those values as the training rows did, or refit.")
     if summary.failed:
         example = f" One: {summary.first_error}" if summary.first_error else ""
         note(f"{summary.failed:,} rows failed; see the column `error`.{example}")
+    if summary.failed or mostly_unseen:
         raise typer.Exit(SOME_ROWS_FAILED)

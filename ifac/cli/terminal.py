@@ -4,13 +4,19 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ifac.core.errors import IfacError
 
-Data = Annotated[Path, typer.Argument(help="A CSV, TSV, Parquet, JSON Lines or xlsx file.")]
+Data = Annotated[
+    Path, typer.Argument(help="A CSV, TSV, Parquet, JSON Lines or xlsx file, or a Parquet folder.")
+]
+Decimal = Annotated[
+    Literal[".", ","] | None,
+    typer.Option(help="The file's decimal mark, where its format implies another or none."),
+]
 ModelFolder = Annotated[Path, typer.Argument(help="A folder that `ifac fit` wrote.")]
 SpecFile = Annotated[Path, typer.Option("--spec", help="The spec, in TOML.")]
 Overrides = Annotated[

@@ -32,6 +32,8 @@ MATCHED_DEFAULTS = {
 }
 #: By table, the keys that only the paper's method uses.
 PAPER_KEYS = {"rules": {"min_confidence", "alpha"}, "situation_test": {"threshold"}}
+#: The keys of `[model]` that only an XGBoost model uses.
+XGBOOST_KEYS = ("missing_value", "sparse", "trees")
 
 
 class Table(BaseModel):
@@ -89,11 +91,19 @@ class BaseSpec(Table):
     params: dict[str, Any] = {}
     use_sensitive: bool = False
     cutoff: float = Field(0.5, gt=0, lt=1)
+    #: Whether a probability that equals the cutoff is favourable.
+    cutoff_inclusive: bool = False
     path: Path | None = None
     #: The inputs, in order, of a model file that has stored no names.
     columns: tuple[Name, ...] = ()
     score_column: Name | None = None
     score_label: Label | None = None
+    #: The owner's own probabilities, which a model file must reproduce.
+    check_column: Name | None = None
+    #: What an XGBoost file does not record. None leaves it to be worked out.
+    missing_value: float | Literal["nan"] | None = None
+    sparse: bool | None = None
+    trees: Annotated[int, Field(ge=1)] | Literal["all", "best"] | None = None
 
     @model_validator(mode="after")
     def _suits_its_kind(self) -> Self:
@@ -107,6 +117,9 @@ class BaseSpec(Table):
             )
         if self.trained and self.score_label is not None:
             raise ValueError("`score_label` is only for kinds 'file' and 'external'")
+        for key in ("check_column", *XGBOOST_KEYS):
+            if self.kind != "file" and getattr(self, key) is not None:
+                raise ValueError(f"`{key}` is only for kind 'file'")
         if self.params and not self.trained:
             raise ValueError(f"kind {self.kind!r} is never fitted, so it takes no `params`")
         return self
@@ -248,7 +261,7 @@ class Spec(Table):
     @property
     def fit_columns(self) -> list[str]:
         """The columns of a row to fit on."""
-        return [*self.inputs, *_present(self.target, self.split_column)]
+        return [*self.inputs, *_present(self.target, self.split_column, self.model.check_column)]
 
 
 def _present(*names: str | None) -> list[str]:
@@ -263,7 +276,7 @@ def parse_spec(data: Mapping[str, Any]) -> Spec:
     except ValidationError as error:
         first = error.errors()[0]
         # pydantic adds the member of a union that it tried first.
-        where = ".".join(map(str, first["loc"])).removesuffix(".bool")
+        where = re.sub(r"\.(bool|float|constrained-int)$", "", ".".join(map(str, first["loc"])))
         cause = first["msg"].removeprefix("Value error, ")
         if first["loc"][-1:] == ("bool",):
             cause = "expected text, a number or a boolean"

@@ -13,16 +13,8 @@ import numpy as np
 T = TypeVar("T")
 Label = bool | int | float | str
 
-# Base models compute in 32-bit floats, which end near 3e38.
-LARGEST = 1e30
-# These can be levels, but never numbers, so in a numeric column they are missing.
-NOT_NUMBERS = frozenset({"na", "n/a", "#n/a", "none", "null"})
-
-PLAIN = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
-THOUSANDS = r"[+-]?[1-9][0-9]{0,2}(?:%s[0-9]{3})"
-DECIMAL_COMMA = rf"(?:[+-]?[0-9]*|{THOUSANDS % '[. ]'}+),[0-9]+(?:[eE][+-]?[0-9]+)?"
-GROUPED = THOUSANDS % "[, ']" + r"+(?:\.[0-9]+)?"
-_PADDED = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.|,(?![0-9]{3}$))([0-9]*?)0*")
+_PADDED = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.|,(?![0-9]{3}$)|(?<=\b0),)([0-9]*?)0*")
+_MIDNIGHT = re.compile(r"([0-9]{4}-[0-9]{2}-[0-9]{2})[ T]00:00:00(?:\.0+)?")
 
 
 def text(value: object) -> str | None:
@@ -33,42 +25,31 @@ def text(value: object) -> str | None:
         return None
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, float | np.floating | Decimal):
+    if isinstance(value, float | np.floating):
         return None if math.isnan(value) else str(value).removesuffix(".0")
+    if isinstance(value, Decimal):
+        # Its `str` has the zeros of the column's scale, and writes zero itself as 0E-10.
+        digits = format(value, "f")
+        return None if value.is_nan() else re.sub(r"\.0*$|(\.[0-9]*[1-9])0+$", r"\1", digits)
+    if isinstance(value, bytes):
+        # Hive and Impala store text as bytes. Other bytes, such as a hash, are shown in hex.
+        decoded = value.decode(errors="replace")
+        return text(decoded) if decoded.isprintable() and "\ufffd" not in decoded else value.hex()
     if isinstance(value, list | tuple | dict | set | np.ndarray):
         raise ValueError("expected one value, not a list or an object")
     return str(value)
 
 
 def fold(spelling: str) -> str:
-    """What is left of a spelling without letter case, spacing and a number's trailing zeros."""
+    """What is left of a spelling without letter case, spacing, trailing zeros and a midnight."""
     spelling = unicodedata.normalize("NFKC", spelling)
     if padded := _PADDED.fullmatch(spelling):
-        return f"{padded[1]}.{padded[2]}".removesuffix(".")
+        spelling = f"{padded[1]}.{padded[2]}".removesuffix(".")
+    if day := _MIDNIGHT.fullmatch(spelling):
+        return day[1]
+    if spelling == "-0":
+        return "0"
     return " ".join(spelling.casefold().split())
-
-
-def number(spelling: str) -> float:
-    """The number that the text spells; NaN for a word such as NA."""
-    spelling = unicodedata.normalize("NFKC", spelling).replace("−", "-")
-    shown = repr(spelling[:40])
-    if spelling.lower() in NOT_NUMBERS:
-        return math.nan
-    if len(spelling) > 400:
-        raise ValueError(f"{shown}… is too long for a number")
-    if re.fullmatch(THOUSANDS % ",", spelling):
-        raise ValueError(f"{shown} is ambiguous: write it with a decimal point, or without a comma")
-    if re.fullmatch(DECIMAL_COMMA, spelling):
-        spelling = re.sub("[. ]", "", spelling).replace(",", ".")
-    elif re.fullmatch(GROUPED, spelling):
-        spelling = re.sub("[, ']", "", spelling)
-    elif not re.fullmatch(PLAIN, spelling):
-        raise ValueError(
-            f"{shown} is not a number (if it means missing, list it under `missing` in the spec)"
-        )
-    if not abs(result := float(spelling)) <= LARGEST:
-        raise ValueError(f"{shown} is beyond the largest number allowed, {LARGEST:g}")
-    return result
 
 
 class Spellings(Generic[T]):

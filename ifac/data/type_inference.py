@@ -10,10 +10,13 @@ import pandas as pd
 
 from ifac.core.arrays import Array
 from ifac.core.errors import BadValue, listed
-from ifac.core.values import NOT_NUMBERS, fold
+from ifac.core.numbers import NOT_NUMBERS
+from ifac.core.values import fold
+from ifac.data.column_names import has_word, is_prediction, is_protected, is_score, names_people
 from ifac.data.encoding.column import Column
 from ifac.data.encoding.learning import MOST_LEVELS
 from ifac.data.encoding.series import encode_series, factorize
+from ifac.data.level_order import in_order
 
 #: Patterns are tried on this many distinct values.
 SAMPLE = 1000
@@ -25,16 +28,6 @@ _MONTH = r"(?:\d{1,2}[- ])?(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a
 _TIME = r"\d{1,2}:\d\d.*"
 _DATE = rf"(?:{_DAY}|{_MONTH})(?:[ t]{_TIME})?|{_TIME}"
 _WITH_UNIT = r"-?[$€£¥] ?-?[\d.,' ]+|-?[\d.,' ]+(?:[%$€£¥]| [a-z]+)"
-_RANGE = (
-    r"(?:(<=?|under|below|(?:less|younger) than)|(>=?|over|above|(?:more|older) than))? ?"
-    r"(\d+)(?: ?(?:-|–|to) ?\d+|\+| or (?:more|older))?"
-)
-_SCALES = (
-    ("none", "very low", "low", "medium", "moderate", "high", "very high"),
-    ("very poor", "poor", "fair", "good", "very good", "excellent"),
-    ("never", "rarely", "sometimes", "often", "always"),
-    ("small", "medium", "large"),
-)
 
 
 @dataclass(frozen=True)
@@ -46,6 +39,16 @@ class InferredType:
     #: What it holds, or why it is left out.
     remark: str
     identifies: bool = False
+    #: Whether it holds probabilities, which could be those of the user's model.
+    scores: bool = False
+
+
+SCORES = InferredType(
+    None,
+    "a model's score? Then name it as model.score_column or, beside that model's file, as "
+    "model.check_column",
+    scores=True,
+)
 
 
 def infer_type(series: pd.Series, markers: Sequence[str] = ()) -> InferredType:
@@ -53,32 +56,50 @@ def infer_type(series: pd.Series, markers: Sequence[str] = ()) -> InferredType:
 
     `markers` are the spellings that mean missing.
     """
-    name = str(series.name)
     if series.dtype.kind in "mM":
         return InferredType(None, "dates or times")
     try:
         counts = spelling_counts(series, markers)
     except BadValue:
         return InferredType(None, "lists or objects")
+    found = _infer_kind(series, markers, counts)
+    if found.feature and is_prediction(str(series.name)):
+        return InferredType(None, "a model's output")
+    if found.feature and is_protected(str(series.name), map(fold, counts.index[:MOST_LEVELS])):
+        remark = "it looks like a protected trait, so it is not grounded; it may belong under "
+        return InferredType(found.feature | {"grounded": False}, remark + "`sensitive`")
+    return found
+
+
+def _infer_kind(series: pd.Series, markers: Sequence[str], counts: pd.Series) -> InferredType:
+    name = str(series.name)
     folds = counts.index[:SAMPLE].map(fold).unique()
     words = folds[~folds.isin(NOT_NUMBERS)]
     # One value, with blanks for the rest, is a flag.
     if not len(folds) or (len(folds) == 1 and counts.sum() == len(series)):
         return InferredType(None, "constant" if len(folds) else "empty")
-    if _most(words, _DATE) or (_named(name, "date|dob") and _most(words, r"\d{5,}")):
+    if _most(words, _DATE) or (has_word(name, "date|dob") and _most(words, r"\d{5,}")):
         return InferredType(None, "dates or times")
     unique = len(counts) > max(0.95 * counts.sum(), 20)
     # An identifier may repeat, as when a customer has several rows.
     tenth = counts.sum() / 10
     seldom_repeats = len(counts) > tenth and tenth > MOST_LEVELS
-    if _named(name, "id|uuid|key") and (unique or seldom_repeats):
+    if has_word(name, "id|uuid|key") and (unique or seldom_repeats):
         return InferredType(None, "an identifier", identifies=len(counts) == len(series))
-    if _named(name, "zip|zipcode|postcode|postal"):
+    if has_word(name, "zip|zipcode|postcode|postal"):
         return InferredType(
-            {"kind": "nominal", "grounded": False}, "a place, which can stand for a group"
+            {"kind": "nominal", "grounded": False},
+            "it is a place, which can stand for a group, so it is not grounded",
         )
-    if len(folds) > 2 and (found := _as_numbers(series, markers, words, unique)):
+    if levels := _ordered_levels(series, counts):
+        return InferredType({"kind": "ordinal", "levels": levels}, "check the order of the levels")
+    # Two whole numbers are codes. A fraction is no level, since JSON and 32 bits round it.
+    measured = len(folds) > 2 or _most(words, r"-?\d*[.,]\d+(?:e-\d+)?", 0)
+    if measured and (found := _as_numbers(series, markers, words, unique)):
         return found
+    if names_people(name, len(folds)):
+        identifies = len(counts) == len(series) and not has_word(name, ".*names?")
+        return InferredType(None, "an identifier or a name", identifies)
     if len(counts) > MOST_LEVELS and _most(words, _WITH_UNIT):
         return InferredType(
             None, f"numbers with a unit, such as {words[0]!r}; remove it to use them"
@@ -87,9 +108,16 @@ def infer_type(series: pd.Series, markers: Sequence[str] = ()) -> InferredType:
         return InferredType(None, "free text")
     if unique:
         return InferredType(None, "an identifier or a name", identifies=len(counts) == len(series))
-    if levels := _in_order(series, counts):
-        return InferredType({"kind": "ordinal", "levels": levels}, "check the order of the levels")
-    return InferredType({"kind": "nominal"}, f"{len(counts):,} values: {listed(counts.index, 5)}")
+    # A value that few rows have could point to a person.
+    common = counts.index[counts >= 10]
+    examples = f": {listed(common, 5)}" if len(common) else ""
+    return InferredType({"kind": "nominal"}, f"{len(counts):,} values{examples}")
+
+
+def _ordered_levels(series: pd.Series, counts: pd.Series) -> list[str]:
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
+        return [str(level) for level in series.dtype.categories]
+    return in_order(counts.index) if len(counts) <= MOST_LEVELS else []
 
 
 def spelling_counts(series: pd.Series, markers: Sequence[str] = ()) -> pd.Series:
@@ -141,6 +169,22 @@ def gives_away(feature: Array, protected: Array) -> bool:
     return bool(errors < (1 - GIVEAWAY) * (rest["protected"] != commonest).sum())
 
 
+def is_calibrated(values: Array, labels: Array) -> bool:
+    """Whether numbers behave as the probabilities of one of the labels, which `codes_of` gives."""
+    known = (labels >= 0) & ~np.isnan(values)
+    values, labels = values[known], labels[known]
+    if len(np.unique(values)) < 20 or values.min() < 0 or values.max() > 1 or labels.max() != 1:
+        return False
+    # A probability's mean is its label's rate, and the rate rises with it one for one.
+    slope = np.polyfit(values, labels, 1)[0]
+    rate = labels.mean() if slope > 0 else 1 - labels.mean()
+    error = np.sqrt(rate * (1 - rate) / len(values))
+    informative = abs(np.corrcoef(values, labels)[0, 1]) > 0.25
+    return bool(
+        informative and 0.75 < abs(slope) < 1.5 and abs(values.mean() - rate) < 0.02 + 2.5 * error
+    )
+
+
 def _as_numbers(
     series: pd.Series, markers: Sequence[str], words: pd.Index, unique: bool
 ) -> InferredType | None:
@@ -154,47 +198,26 @@ def _as_numbers(
         return InferredType(
             None, f"numbers, but in row {series.index[first]} {errors[first].cause}"
         )
-    values = values[~np.isnan(values)]
+    if not len(values := values[~np.isnan(values)]):
+        return None
     low, high = values.min(), values.max()
     whole = (values == values.round()).all()
     serial = high - low < 1.5 * len(values) or low >= 1e8 or (np.diff(values) > 0).all()
     if whole and unique and serial:
         return InferredType(None, "an identifier", identifies=len(np.unique(values)) == len(series))
-    if whole and _named(str(series.name), "id|code"):
+    if whole and has_word(str(series.name), "id|code"):
         return None
-    if not whole and low >= 0 and high <= 1 and _named(str(series.name), "score|prob|probability"):
-        return InferredType(None, "a model's score? Then name it as model.score_column")
-    return InferredType({"kind": "numeric"}, f"from {low:g} to {high:g}")
-
-
-def _in_order(series: pd.Series, counts: pd.Series) -> list[str]:
-    """The levels from lowest to highest, if they show an order."""
-    if isinstance(series.dtype, pd.CategoricalDtype) and series.dtype.ordered:
-        return [str(level) for level in series.dtype.categories]
-    levels = {fold(level): level for level in reversed(counts.index[: MOST_LEVELS + 1])}
-    if not 3 <= len(levels) <= len(counts) <= MOST_LEVELS:
-        return []
-    for scale in _SCALES:
-        if set(levels) <= set(scale):
-            return [levels[word] for word in scale if word in levels]
-    if any(map(str.isdigit, levels)):
-        return []
-    starts = {}
-    for folded, level in levels.items():
-        if not (found := re.fullmatch(_RANGE, folded)):
-            return []
-        below, above, start = found.groups()
-        # Where ranges share a number, `under 30` comes before `30-39`, and `over 30` after it.
-        tie_break = -1 if below else 1 if above else 0
-        starts[level] = int(start), tie_break
-    return sorted(starts, key=starts.__getitem__)
+    name = str(series.name)
+    if not whole and low >= 0 and high <= 1 and (is_score(name) or is_prediction(name)):
+        return SCORES
+    if not whole and low >= 0 and high <= 100 and has_word(name, "prob(?:a|ability)?|pd"):
+        return InferredType(None, "a model's score, in percent")
+    distinct = np.unique(values)
+    # Quantiles would put the edges on the values themselves, where rounding moves them across.
+    few = not whole and 2 <= len(distinct) <= 5
+    bins = {"bins": ((distinct[1:] + distinct[:-1]) / 2).round(10).tolist()} if few else {}
+    return InferredType({"kind": "numeric"} | bins, f"from {low:g} to {high:g}")
 
 
 def _most(words: pd.Index, pattern: str, share: float = 0.9) -> bool:
     return sum(bool(re.fullmatch(pattern, word[:200])) for word in words) > share * len(words)
-
-
-def _named(name: str, words: str) -> bool:
-    """Whether a name such as `customerId` or `ZIP code` has one of the words."""
-    parted = re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()
-    return bool(re.search(f"(?<![a-z])(?:{words})(?![a-z])", parted))

@@ -21,7 +21,8 @@ class Diagnostics:
 class Baseline:
     """What `fit` saw on the rows that it checked."""
 
-    #: A `rates.tally` for the stages `base` and `automated`.
+    #: A `rates.tally` for the stages `base`, `automated` and, since format 2, `final`. That is
+    #: with reviewers who follow the recommendation.
     tallies: dict[str, list[list[list[int]]]]
     #: How often each item of each column occurred, numbered by `Schema.offsets`.
     items: list[int]

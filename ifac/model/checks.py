@@ -6,7 +6,7 @@ import numpy as np
 
 from ifac.base_model.runtime import BaseModel
 from ifac.core.arrays import WORTH_MERGING, Array, blocks, distinct, in_parallel
-from ifac.core.spec import Spec
+from ifac.core.spec import BaseSpec, Spec
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
 from ifac.policy.checked import Checked
 from ifac.reference.score import Regression, as_probability
@@ -63,7 +63,7 @@ class Checks:
         group = self.schema.group_of(rows)
         unseen = self.base.unseen_in(rows, self.schema, group)
         scorable = self.base.can_score(rows, self.schema) if passive else unseen == NOTHING
-        probability = predict(rows, scorable, self.base, self.schema, self.spec.model.cutoff)
+        probability = predict(rows, scorable, self.base, self.schema, self.spec.model)
         return self._check(rows, group, unseen, probability)
 
     def _check(self, rows: Rows, group: Array, unseen: Array, probability: Array) -> Checked:
@@ -103,13 +103,15 @@ class Checks:
         return threshold == 0 or reference - other >= threshold - 1e-8
 
 
-def predict(rows: Rows, chosen: Array, base: BaseModel, schema: Schema, cutoff: float) -> Array:
+def predict(
+    rows: Rows, chosen: Array, base: BaseModel, schema: Schema, settings: BaseSpec
+) -> Array:
     """The probability of the favourable label. Other rows never reach the model, and get NaN."""
     if len(rows) and chosen.all():
-        return base.probability(rows, schema, cutoff)
+        return base.probability(rows, schema, settings)
     probability = np.full(len(rows), np.nan)
     if chosen.any():
-        probability[chosen] = base.probability(rows.take(chosen), schema, cutoff)
+        probability[chosen] = base.probability(rows.take(chosen), schema, settings)
     return probability
 
 

@@ -11,11 +11,11 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from ifac.core.errors import IfacError
 from ifac.core.rates import GroupRates, group_rates
 from ifac.core.spec import Spec
 from ifac.data.encoding.schema import Rows, Schema
 from ifac.data.encoding.series import raise_first_error
+from ifac.data.frames import as_pandas
 from ifac.model import model_folder, serialization
 from ifac.model.baseline import Baseline
 from ifac.model.checks import Checks
@@ -74,7 +74,7 @@ class Model:
 
     @cached_property
     def baseline_rates(self) -> dict[str, dict[str, GroupRates]]:
-        """The rates at fit time, by stage (`base` or `automated`) and then by group."""
+        """The rates at fit time, by stage (see `Baseline.tallies`) and then by group."""
         tallies = self.baseline.tallies.items()
         return {stage: group_rates(self.schema.groups, np.array(t)) for stage, t in tallies}
 
@@ -94,14 +94,16 @@ class Model:
         ----------
         frame : DataFrame
             The spec's sensitive columns and features and, for an external base model, its score
-            column. Other columns are ignored.
+            column. Other columns are ignored. It may be pandas' or Polars', and a named index
+            counts as a column.
 
         Returns
         -------
         decisions : DataFrame
             One row for each input row, on the same index, with the columns of `ifac score`:
 
-            - `id`: the spec's `id_column`, or else the row's number from 0.
+            - `id`: the spec's `id_column`; empty, with a warning, if the frame lacks it. Without
+              one in the spec, the row's number from 0.
             - `action`: "keep", "flip" or "abstain".
             - `decision`: the label to act on; missing for an abstention.
             - `reason`: why, such as "fair_certain" or "unseen_value".
@@ -117,8 +119,7 @@ class Model:
             If `frame` is not a DataFrame, lacks a column, or holds a value that its column cannot
             take. A category that the training rows never had is no error, but an abstention.
         """
-        if not isinstance(frame, pd.DataFrame):
-            raise IfacError(f"decide takes a pandas DataFrame, not {type(frame).__name__}")
+        frame = as_pandas(frame)
         rows, errors = self.schema.encode_frame(frame)
         raise_first_error(errors, frame.index)
         return as_frame(self.checks, self.decide_rows(rows, parallel=True), frame)

@@ -1,6 +1,7 @@
 """Puts an estimator, as ONNX, into a model that was fitted on its scores."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -22,11 +23,16 @@ from ifac.rules.index import RuleIndex
 
 
 def with_estimator(
-    model: Model, estimator: Any, scored: pd.DataFrame, score_label: Label | None
+    model: Model,
+    estimator: Any,
+    scored: pd.DataFrame,
+    score_label: Label | None,
+    inputs: Sequence[str],
 ) -> Model:
     """The model with the estimator, as ONNX, in place of its column of scores.
 
-    `scored` holds some rows with the estimator's own scores. Raises `IfacError` if the estimator
+    `scored` holds some rows with the estimator's own scores, and `inputs` names the columns that it
+    is given, in order. Raises `IfacError` if the estimator
     cannot be converted, or if the result does not give those scores.
     """
     *columns, score = model.schema.columns
@@ -36,6 +42,8 @@ def with_estimator(
         path=Path("base.onnx"),
         use_sensitive=True,
         cutoff=cutoff,
+        cutoff_inclusive=model.spec.model.cutoff_inclusive,
+        columns=tuple(inputs),
         score_label=score_label,
     )
     spec = model.spec.model_copy(update={"model": settings})
@@ -43,10 +51,10 @@ def with_estimator(
     rows, _ = schema.encode_frame(scored)
     notes: list[str] = []
     try:
-        base = convert_supplied(estimator, rows, schema, spec, notes)
+        own = scored[score.name].to_numpy()
+        base, _ = convert_supplied(estimator, rows, schema, spec, notes, own)
         known = base.unseen_in(rows, schema, schema.group_of(rows)) == NOTHING
-        theirs = scored[score.name].to_numpy()[known]
-        ours = base.probability(rows.take(known), schema, cutoff)
+        ours, theirs = base.probability(rows.take(known), schema, settings), own[known]
         check_tolerance(ours, theirs)
     except IfacError as error:
         raise IfacError(

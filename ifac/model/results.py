@@ -1,5 +1,6 @@
 """Decisions as a table, for DataFrames, files and jobs."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,7 +15,8 @@ from ifac.core.errors import IfacError
 from ifac.core.spec import Spec
 from ifac.core.values import Spellings, text
 from ifac.data.encoding.schema import Schema
-from ifac.data.encoding.series import factorize, select
+from ifac.data.encoding.series import factorize, select, with_named_index
+from ifac.data.frames import as_pandas
 from ifac.model.checks import Checks
 from ifac.model.explanation import Explainer
 from ifac.policy.thresholds import Decisions, Reason
@@ -70,11 +72,10 @@ def as_report(
 
 def as_text(series: pd.Series) -> pa.Array:
     """Ids as text, whatever type the file gave them."""
-    if series.dtype != object and (
-        series.dtype.kind in "iu" or pd.api.types.is_string_dtype(series.dtype)
-    ):
-        cells = pa.table({"": series})[0]
-        return pc.utf8_trim_whitespace(cells.cast(pa.string()).combine_chunks())
+    if series.dtype.kind in "iuU" or isinstance(series.dtype, pd.StringDtype):
+        cells = pa.table({"": series})[0].cast(pa.string()).combine_chunks()
+        cells = pc.utf8_trim_whitespace(cells)
+        return pc.if_else(pc.equal(cells, ""), None, cells)
     codes, values = factorize(series)
     spelled = [str(v) if isinstance(v, list | dict) else text(v) for v in values]
     return pa.array(spelled, pa.string()).take(codes)
@@ -85,15 +86,25 @@ def as_frame(checks: Checks, decisions: Decisions, frame: pd.DataFrame) -> pd.Da
     nullable = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
     table = as_table(checks.schema, decisions)
     result: pd.DataFrame = table.to_pandas(types_mapper=nullable.get)
-    id_column = checks.spec.id_column
-    ids = select(frame, [], optional=[id_column] if id_column else [])
-    result.insert(0, "id", ids.iloc[:, 0].array if ids.shape[1] else np.arange(len(frame)))
+    result.insert(0, "id", _ids(frame, checks.spec.id_column))
     return result.set_axis(frame.index)
+
+
+def _ids(frame: pd.DataFrame, id_column: str | None) -> Any:
+    if id_column is None:
+        return np.arange(len(frame))
+    found = select(frame, [], optional=[id_column])
+    if id_column not in found:
+        # Row numbers in place of ids would give people each other's decisions in a join.
+        warnings.warn(f"No column or index is named {id_column!r}, so `id` is empty.", stacklevel=4)
+        return None
+    return found[id_column].array
 
 
 def as_record(row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[Any, Any]:
     """One row as a mapping in which None is the only missing value."""
-    if isinstance(row, pd.DataFrame):
+    if not isinstance(row, Mapping | pd.Series):
+        row = with_named_index(as_pandas(row))
         if len(row) != 1:
             raise IfacError(f"explain takes one row, not {len(row)}")
         row = {name: series.iloc[0] for name, series in row.items()}  # type: ignore[misc]

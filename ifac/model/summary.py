@@ -38,6 +38,8 @@ class Summarizer:
         self._whose = "in this group, " if KINDS[spec.policy.kind].per_group else ""
         self._openings = [[self._opening(r, prediction) for prediction in (0, 1)] for r in Reason]
         self._cutoff_text = f"{100 * self._cutoff:.10g}%"
+        inclusive = spec.model.cutoff_inclusive
+        self._sides = ("below", "at or above") if inclusive else ("not above", "above")
         self._first_rule = rules[0] if rules else None
         self._rule_sentences: dict[str, str] = {}
 
@@ -46,7 +48,7 @@ class Summarizer:
         if row.prediction < 0:
             pause = " Automated decisions are also paused." if row.reason == Reason.paused else ""
             return f"Sent to review. {self._never_had(row)}, so there is no prediction.{pause}"
-        side = "above" if row.prediction else "not above"
+        side = self._sides[row.prediction]
         summary = (
             f"{self._openings[row.reason][row.prediction]} {self._percent(row.probability)} for "
             f"{self._labels[1]}, {side} the cut-off of {self._cutoff_text}."
@@ -142,7 +144,7 @@ class Summarizer:
 
 def percent(value: float, other: float, digits: int = 1) -> str:
     """A probability, with as many more digits as it takes to tell it from `other`, 0 and 1."""
-    distance = min(abs(value - other) or 1, value or 1, 1 - value or 1)
+    distance = min(round(abs(value - other), 15) or 1, value or 1, 1 - value or 1)
     while distance < 0.01 / 10**digits and digits < 6:
         digits += 1
     return f"{value:.{digits}%}"

@@ -69,6 +69,11 @@ class Decisions(Checked):
         label = np.where(self.unfair, 1 - self.prediction, self.prediction)
         return np.where(self.decision < 0, label, -1)
 
+    @property
+    def followed(self) -> Array:
+        """The final decision if reviewers follow every recommendation; -1 where there is none."""
+        return np.maximum(self.decision, self.recommendation)
+
 
 @dataclass(frozen=True)
 class Thresholds:

@@ -47,7 +47,8 @@ def fit(
     decisions = policy.apply(findings.checked_for(policy.passive))
     if not settings.passive:
         _refuse_overspending(findings, decisions, settings, why_no_flips)
-    checks = replace(findings.checks, spec=spec.model_copy(update={"policy": settings}))
+    spec = findings.checks.spec.model_copy(update={"policy": settings})
+    checks = replace(findings.checks, spec=spec)
     return Model(checks, policy, _baseline(findings, decisions)), notes
 
 
@@ -106,7 +107,11 @@ def _refuse_overspending(
 
 def _baseline(findings: Study, decisions: Decisions) -> Baseline:
     schema = findings.checks.schema
-    stages = {"base": decisions.prediction, "automated": decisions.decision}
+    stages = {
+        "base": decisions.prediction,
+        "automated": decisions.decision,
+        "final": decisions.followed,
+    }
     tallies = {
         stage: tally(decisions.group, decided, findings.labels, len(schema.groups)).tolist()
         for stage, decided in stages.items()

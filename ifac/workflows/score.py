@@ -1,6 +1,6 @@
 """Scores a file of any size in bounded memory, on all cores."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,13 +10,16 @@ import pyarrow as pa
 
 from ifac.core.arrays import Array, in_parallel
 from ifac.core.errors import BadValue
+from ifac.core.numbers import DecimalMark
 from ifac.core.rates import GroupRates, group_rates, tally
+from ifac.data.encoding.schema import NOTHING
 from ifac.data.reading import read_chunks
 from ifac.data.writing import format_of, write_tables
 from ifac.model.model import Model
 from ifac.model.results import as_report, as_text
-from ifac.policy.thresholds import Decisions
+from ifac.policy.thresholds import Decisions, Reason
 from ifac.workflows.progress import RowProgress, no_progress
+from ifac.workflows.unseen import Unseen, find_unseen, merge_unseen
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Summary:
     first_error: str | None
     before: dict[str, GroupRates]
     after: dict[str, GroupRates]
+    unseen: list[Unseen]
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class Totals:
     first_error: str | None
     #: The sum of `stage_tallies`.
     tallies: Array
+    unseen: list[Unseen]
 
     def __add__(self, other: "Totals") -> "Totals":
         return Totals(
@@ -46,15 +51,16 @@ class Totals:
             self.failed + other.failed,
             self.first_error or other.first_error,
             self.tallies + other.tallies,
+            merge_unseen(self.unseen + other.unseen),
         )
 
     def summary(self, groups: Sequence[str]) -> Summary:
         """The counts as rates by group. `groups` are those of the model's schema."""
         before, after = (group_rates(groups, tally) for tally in self.tallies)
-        return Summary(self.rows, self.failed, self.first_error, before, after)
+        return Summary(self.rows, self.failed, self.first_error, before, after, self.unseen)
 
 
-NO_ROWS = Totals(0, 0, None, np.zeros((), np.int64))
+NO_ROWS = Totals(0, 0, None, np.zeros((), np.int64), [])
 
 
 def score_file(
@@ -62,16 +68,27 @@ def score_file(
     source: Path,
     out: Path,
     progress: RowProgress = no_progress,
-    *,
-    first_row: int = 0,
+    decimal: DecimalMark | None = None,
 ) -> Totals:
     """Writes a row for each row of `source`. `progress` is told the number done so far."""
+    frames = read_chunks(source, columns_to_score(model), decimal=decimal)
+    return score_frames(model, frames, out, progress)
+
+
+def score_frames(
+    model: Model,
+    frames: Iterable[pd.DataFrame],
+    out: Path,
+    progress: RowProgress = no_progress,
+    first_row: int = 0,
+) -> Totals:
+    """Like `score_file`, for a table's chunks. Rows without ids are numbered from `first_row`."""
     explained = format_of(out) == "jsonl"
     totals = NO_ROWS
 
     def numbered() -> Iterator[tuple[pd.DataFrame, int]]:
         start = first_row
-        for frame in read_chunks(source, model.schema.names, id_columns(model)):
+        for frame in frames:
             yield frame, start
             start += len(frame)
 
@@ -86,9 +103,9 @@ def score_file(
     return totals
 
 
-def id_columns(model: Model) -> list[str]:
-    """The spec's `id_column` in a list, or no names: the optional columns of a file to score."""
-    return [model.spec.id_column] if model.spec.id_column else []
+def columns_to_score(model: Model) -> list[str]:
+    """The columns that a file must have: the model's inputs, and any `id_column` of the spec."""
+    return [*model.schema.names, *filter(None, [model.spec.id_column])]
 
 
 def row_errors(frame: pd.DataFrame, errors: dict[int, BadValue]) -> dict[int, str]:
@@ -108,12 +125,16 @@ def _score(
 ) -> tuple[pa.Table, Totals]:
     rows, bad = model.schema.encode_frame(frame)
     decisions = model.decide_rows(rows)
-    if model.spec.id_column in frame:
+    if model.spec.id_column:
         ids = as_text(frame[model.spec.id_column])
     else:
         ids = pa.array(np.arange(start, start + len(frame)))
     errors = row_errors(frame, bad)
     good = decisions.take(np.delete(np.arange(len(frame)), list(bad))) if bad else decisions
     tallies = stage_tallies(model, good)
-    totals = Totals(len(frame), len(errors), errors[min(errors)] if errors else None, tallies)
+    unscored = np.where(decisions.reason == Reason.unseen_value, decisions.unseen, NOTHING)
+    unscored[list(bad)] = NOTHING
+    unseen = find_unseen(model.schema, unscored, frame)
+    first_error = errors[min(errors)] if errors else None
+    totals = Totals(len(frame), len(errors), first_error, tallies, unseen)
     return as_report(model.explainer, ids, decisions, errors, explained), totals

@@ -2,20 +2,30 @@
 
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
+import pandas as pd
 import pyarrow.parquet
 
 from ifac.core.errors import IfacError
+from ifac.core.numbers import DecimalMark
+from ifac.data.formats.header import Wanted
+from ifac.data.formats.parquet import Part, parts_of, read_part
+from ifac.data.reading import naming, with_decimal
 from ifac.model.model import Model
 from ifac.model.model_folder import Files
 from ifac.workflows.progress import RowProgress, no_progress
-from ifac.workflows.score import NO_ROWS, Totals, score_file
+from ifac.workflows.score import NO_ROWS, Totals, columns_to_score, score_frames
 
 
 def score_on_cluster(
-    files: Files, source: Path, out: Path, scheduler: str, progress: RowProgress = no_progress
+    files: Files,
+    source: Path,
+    out: Path,
+    scheduler: str,
+    progress: RowProgress = no_progress,
+    decimal: DecimalMark | None = None,
 ) -> Totals:
     """Mirrors `source` in the new folder `out`. Every worker must see both under these paths."""
     try:
@@ -23,24 +33,17 @@ def score_on_cluster(
     except ImportError:
         raise IfacError("--scheduler needs Dask: install IFAC with its `dask` extra") from None
     source, out = source.resolve(), out.resolve()
-    # Names that start with _ or . are the markers and scraps of the program that wrote the folder.
-    names = sorted(
-        name
-        for name in (
-            path.relative_to(source) for path in source.rglob("*.parquet") if path.is_file()
-        )
-        if not any(part.startswith(("_", ".")) for part in name.parts)
-    )
-    if not names:
-        raise IfacError(f"--scheduler takes a folder of .parquet files, and {source} is none")
+    if not source.is_dir():
+        raise IfacError(f"--scheduler takes a folder of Parquet files, and {source} is none")
     if out.exists():
         raise IfacError(f"{out} exists; --scheduler writes a new folder")
+    with naming(source):
+        parts = parts_of(source)
     starts = [0]
-    for name in names:
-        try:
-            starts.append(starts[-1] + pyarrow.parquet.read_metadata(source / name).num_rows)
-        except pa.ArrowException as error:
-            raise IfacError(f"{source / name}: {error}") from None
+    for part in parts:
+        with naming(part.path):
+            starts.append(starts[-1] + pyarrow.parquet.read_metadata(part.path).num_rows)
+    names = [str(part.path.relative_to(source)).removesuffix(".parquet") for part in parts]
     out.parent.mkdir(parents=True, exist_ok=True)
     work = Path(tempfile.mkdtemp(prefix=f".{out.name}-", dir=out.parent))
     try:
@@ -48,8 +51,10 @@ def score_on_cluster(
             # A task, unlike scattered data, is run again if the worker that holds it dies.
             model = client.submit(_identity, list(files.items()), pure=False)
             tasks = [
-                client.submit(_score, model, source / name, work / name, start, pure=False)
-                for name, start in zip(names, starts, strict=False)
+                client.submit(
+                    _score, model, part, work / f"{name}.parquet", start, decimal, pure=False
+                )
+                for part, name, start in zip(parts, names, starts, strict=False)
             ]
             totals = NO_ROWS
             for task in as_completed(tasks):
@@ -69,5 +74,14 @@ def _identity(files: list[tuple[str, bytes]]) -> Files:
     return dict(files)
 
 
-def _score(files: Files, source: Path, out: Path, first_row: int) -> Totals:
-    return score_file(Model.from_files(files), source, out, first_row=first_row)
+def _score(
+    files: Files, part: Part, out: Path, first_row: int, decimal: DecimalMark | None
+) -> Totals:
+    model = Model.from_files(files)
+
+    def frames() -> Iterator[pd.DataFrame]:
+        with naming(part.path):
+            for frame in read_part(part, Wanted(columns_to_score(model)), first_row + 1):
+                yield with_decimal(frame, decimal)
+
+    return score_frames(model, frames(), out, first_row=first_row)

@@ -10,16 +10,19 @@ import pandas as pd
 import tomli_w
 
 from ifac.core.errors import BadValue, IfacError, listed
+from ifac.core.numbers import NOT_NUMBERS
 from ifac.core.spec import RulesSpec, parse_spec
-from ifac.core.values import NOT_NUMBERS, Label, fold, text
+from ifac.core.values import Label, fold, text
 from ifac.data.encoding.learning import learn_schema
 from ifac.data.encoding.series import locate
 from ifac.data.splitting import FIT_PARTS, PARTS, split
 from ifac.data.type_inference import (
+    SCORES,
     InferredType,
     codes_of,
     gives_away,
     infer_type,
+    is_calibrated,
     numbers,
     spelling_counts,
 )
@@ -36,7 +39,7 @@ _MODEL = """
 # To train one: xgboost, random_forest, neural_network or logistic.
 kind = "xgboost"
 # To use your own, fit on rows that it was not trained on, and set either
-#   kind = "file" and path = "model.skops" (or .onnx, or XGBoost's .json or .ubj), or
+#   kind = "file" and path = "model.skops" (or ONNX, XGBoost, LightGBM or CatBoost), or
 #   kind = "external" and score_column = "score", a column with its probabilities.
 """
 
@@ -83,7 +86,7 @@ def draft(
         else:
             found = infer_type(frame[name], markers)
             inferred[name] = _screened(found, sample[name], target, protected_columns, markers)
-            if inferred[name].feature and inferred[name] != found:
+            if not (inferred[name].feature or {}).get("grounded", True):
                 notes.append(f"{name!r}: {inferred[name].remark}.")
             if found.identifies:
                 top.setdefault("id_column", name)
@@ -94,7 +97,17 @@ def draft(
         raise IfacError(f"no column can serve as a legally grounded feature. {' '.join(notes)}")
     groups = {name: listed(spelling_counts(frame[name], markers).index, 8) for name in stated}
     toml = "".join(_sections(top, stated, groups, inferred))
-    return toml + _settings(frame, toml, notes), notes
+    scores = [name for name, each in inferred.items() if each.scores]
+    return toml + _model(scores) + _settings(frame, toml, notes), notes
+
+
+def _model(scores: Sequence[str]) -> str:
+    if not scores:
+        return _MODEL
+    line = tomli_w.dumps({"check_column": scores[0]})
+    return (
+        f'{_MODEL}# With kind = "file", have `fit` check that it gives your own scores:\n# {line}'
+    )
 
 
 def _sections(
@@ -143,7 +156,7 @@ def _settings(frame: pd.DataFrame, toml: str, notes: list[str]) -> str:
                 raise
             conditions -= 1
     return (
-        f"{_MODEL}\n[rules]\nmax_conditions = {conditions}\n\n[policy]\n"
+        f"\n[rules]\nmax_conditions = {conditions}\n\n[policy]\n"
         "# The share of rows to decide without a reviewer. Few teams can review a fifth of their\n"
         "# cases, as the paper's 0.8 would ask.\ncoverage = 0.95\n"
     )
@@ -159,6 +172,9 @@ def _screened(
     """Leaves out a column that gives away the label; one that reveals a group is not grounded."""
     if not found.feature:
         return found
+    numeric = found.feature["kind"] == "numeric"
+    if numeric and is_calibrated(numbers(series, markers)[0], protected_columns[target]):
+        return SCORES
     codes = codes_of(series, found.feature["kind"], markers)
     for name, protected in protected_columns.items():
         if not gives_away(codes, protected):

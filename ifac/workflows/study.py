@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import mannwhitneyu
 
 from ifac.base_model.class_mapping import scored_label
 from ifac.base_model.convert.supplied_model import convert_supplied
@@ -14,9 +13,10 @@ from ifac.base_model.training import held_out_probability, train
 from ifac.core.arrays import Array, blocks, in_parallel
 from ifac.core.errors import IfacError, listed
 from ifac.core.spec import Spec
+from ifac.data.encoding.column import Column
 from ifac.data.encoding.learning import learn_schema
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
-from ifac.data.encoding.series import raise_first_error
+from ifac.data.encoding.series import encode_series, raise_first_error
 from ifac.data.splitting import RULES, TEST, TRAIN, Split
 from ifac.model.baseline import Diagnostics
 from ifac.model.checks import BLOCK, Checks, predict
@@ -31,6 +31,7 @@ from ifac.rules.rule_list import build_rule_list
 from ifac.situation.situation_test import SituationTest
 from ifac.workflows.diagnostics import diagnose
 from ifac.workflows.progress import StepProgress, no_progress
+from ifac.workflows.ranking import check_ranking
 
 #: The note for a user's own model, when no `split_column` says which rows it was trained on.
 HELD_OUT = (
@@ -79,16 +80,17 @@ def study(
     rows, errors = schema.encode_frame(data.frame)
     raise_first_error(errors, data.frame.index)
     _refuse_unlisted_levels(rows, data, schema)
-    table = _Table(rows, data.labels, data.parts, cross_fitted)
+    table = _Table(rows, data.labels, data.parts, cross_fitted, _own_probability(data, spec))
     del rows
     if spec.method == "paper":
         findings = _paper(table, schema, spec, notes, progress)
     else:
         table = table.take(_shuffle(table))
         findings = _matched(table, schema, spec, notes, progress)
-    if not spec.model.trained:
-        labels = np.where(findings.parts == TEST, -1, findings.labels)
-        _refuse_backward_scores(findings.checked.probability, labels, schema)
+    held_out = (findings.parts != TEST) & (findings.labels >= 0)
+    check_ranking(
+        findings.checked.probability[held_out], findings.labels[held_out], schema, spec, notes
+    )
     return findings
 
 
@@ -100,12 +102,25 @@ class _Table:
     labels: Array
     parts: Array
     cross_fitted: Array | None
+    #: The values of the spec's `model.check_column`.
+    own: Array | None
 
     def take(self, chosen: Array) -> "_Table":
         if chosen.dtype == bool and chosen.all():
             return self
         scores = None if self.cross_fitted is None else self.cross_fitted[chosen]
-        return _Table(self.rows.take(chosen), self.labels[chosen], self.parts[chosen], scores)
+        own = None if self.own is None else self.own[chosen]
+        return _Table(self.rows.take(chosen), self.labels[chosen], self.parts[chosen], scores, own)
+
+
+def _own_probability(data: Split, spec: Spec) -> Array | None:
+    if (name := spec.model.check_column) is None:
+        return None
+    values, errors = encode_series(Column(name, "numeric", (), spec.missing), data.frame[name])
+    raise_first_error(errors, data.frame.index)
+    if ((values < 0) | (values > 1)).any():
+        raise IfacError(f"model.check_column, {name!r}, must hold probabilities from 0 to 1")
+    return values
 
 
 def _shuffle(table: _Table) -> Array:
@@ -124,7 +139,7 @@ def _matched(
 ) -> Study:
     test, table = table.take(table.parts == TEST), table.take(table.parts != TEST)
     progress("Fitting the base model")
-    base = _base(table.rows, table.labels, schema, spec, notes)
+    base, spec = _base(table, schema, spec, notes)
     if table.cross_fitted is None and not spec.model.trained:
         probability = _probability(table.rows, base, schema, spec)
         # A row that the model refuses has no score, and still counts against the coverage.
@@ -171,7 +186,7 @@ def _paper(
     progress("Indexing similar people")
     situation = SituationTest.build(training.rows, training.labels, schema, spec)
     progress("Fitting the base model")
-    base = _base(training.rows, training.labels, schema, spec, notes)
+    base, spec = _base(training, schema, spec, notes)
     del training
     progress("Mining rules")
     rows = table.rows.take(table.parts == RULES)
@@ -186,18 +201,20 @@ def _paper(
     return Study(checks, table.rows, checked, table.labels, table.parts, notes)
 
 
-def _base(rows: Rows, labels: Array, schema: Schema, spec: Spec, notes: list[str]) -> BaseModel:
+def _base(table: _Table, schema: Schema, spec: Spec, notes: list[str]) -> tuple[BaseModel, Spec]:
+    """The base model, and the spec with any cutoff that a user's model brings."""
     if spec.model.trained:
-        return train(rows, labels, schema, spec)
+        return train(table.rows, table.labels, schema, spec), spec
     if not spec.split_column:
         notes.append(HELD_OUT)
     if spec.model.kind == "file" and spec.model.path:
         try:
-            return convert_supplied(read_model_file(spec.model.path), rows, schema, spec, notes)
+            model = read_model_file(spec.model.path)
+            return convert_supplied(model, table.rows, schema, spec, notes, table.own)
         except IfacError as error:
             raise IfacError(f"{spec.model.path}: {error}") from None
     scores_unfavourable = scored_label(schema, spec.model.score_label) == 0
-    return BaseModel(External(reversed=scores_unfavourable), Graph(b""))
+    return BaseModel(External(reversed=scores_unfavourable), Graph(b"")), spec
 
 
 def _probability(rows: Rows, base: BaseModel, schema: Schema, spec: Spec) -> Array:
@@ -206,7 +223,7 @@ def _probability(rows: Rows, base: BaseModel, schema: Schema, spec: Spec) -> Arr
     def score_block(block: slice) -> Array:
         part = rows.take(block)
         known = base.unseen_in(part, schema, schema.group_of(part)) == NOTHING
-        return predict(part, known, base, schema, spec.model.cutoff)
+        return predict(part, known, base, schema, spec.model)
 
     return np.concatenate(list(in_parallel(score_block, blocks(len(rows), BLOCK))))
 
@@ -220,16 +237,3 @@ def _refuse_unlisted_levels(rows: Rows, data: Split, schema: Schema) -> None:
                 f"row {cell.index[0]}, column {column.name!r}: {cell.iloc[0]!r} is not among the "
                 f"spec's levels, {listed(column.levels)}"
             )
-
-
-def _refuse_backward_scores(probability: Array, labels: Array, schema: Schema) -> None:
-    good, bad = (probability[(labels == label) & ~np.isnan(probability)] for label in (1, 0))
-    if not len(good) or not len(bad):
-        return
-    test = mannwhitneyu(good, bad, alternative="less", method="asymptotic")
-    if test.pvalue < 0.025:
-        raise IfacError(
-            f"the scores rank the labels backwards (AUC {test.statistic / len(good) / len(bad):.2f}"
-            f" for {schema.labels[1]!r}). Set model.score_label to the label whose probability "
-            f"they give: {listed(schema.labels)}"
-        )

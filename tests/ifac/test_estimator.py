@@ -2,12 +2,14 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.svm import LinearSVC
 from xgboost import XGBClassifier
 
@@ -50,11 +52,11 @@ def test_it_is_the_same_core_and_the_frame_arrives_unchanged(tmp_path):
     frame["part"] = np.array(["train", "rules", "calibration", "test"])[frame.index % 4]
     table = frame[["job", "sex", "income", "race", "education"]].astype({"job": "category"})
     settings = {key: SPEC[key] for key in ("sensitive", "reference", "features")}
-    ours = wrapped(theirs, **settings).fit(table, frame.loan, frame.part)
+    ours = wrapped(theirs, cutoff=0.5, **settings).fit(table, frame.loan, frame.part)
     plain = fitted(frame, split_column="part", model={"kind": "external", "score_column": "score"})
     assert_same(ours.decide(table), plain.decide(frame))
     pd.testing.assert_frame_equal(theirs.given[0], table[frame.part != "test"])
-    assert theirs.given[-1] is table
+    pd.testing.assert_frame_equal(theirs.given[-1], table)
     with pytest.raises(IfacError, match=r"cannot be stored.*external=True.*'score'"):
         ours.save(tmp_path / "model")
     ours.save(tmp_path / "model", external=True)
@@ -66,7 +68,7 @@ def test_predict_gives_none_for_an_abstention(classifier):
     assert set(result.action) == {"keep", "flip", "abstain"}
     assert [label is None for label in predicted] == (result.action == "abstain").tolist()
     assert set(predicted) == {"granted", "refused", None}
-    assert classifier.score(X, Y) == (result.decision == Y)[result.action != "abstain"].mean()
+    assert classifier.score(X, Y) == (result.decision == Y).mean()
 
 
 def test_explain_agrees_with_decide_on_any_index(classifier):
@@ -116,9 +118,73 @@ def test_it_follows_the_conventions_of_scikit_learn(classifier):
         with pytest.raises(NotFittedError):
             method(X)
     assert_same(pickle.loads(pickle.dumps(classifier)).decide(X), classifier.decide(X))
-    grid = {"policy": [{"kind": "full"}, {"kind": "uncertainty", "coverage": 0.5}]}
-    search = GridSearchCV(twin, grid, cv=2, error_score="raise").fit(X, Y)
-    assert search.best_params_ == {"policy": grid["policy"][1]}
+
+
+def test_a_search_sets_keys_of_the_policy_and_gains_nothing_by_abstaining(classifier):
+    grid = {"policy__kind": ["uncertainty"], "policy__coverage": [0.5, 0.9]}
+    search = GridSearchCV(classifier, grid, cv=2, error_score="raise").fit(X, Y)
+    assert search.best_params_["policy__coverage"] == 0.9
+    assert search.best_estimator_.model_.spec.policy.coverage == 0.9
+    assert search.best_estimator_.get_params()["policy__unfair_reject_weight"] == 0.2
+    assert classifier.policy == SPEC["policy"] == {"unfair_reject_weight": 0.2}
+
+
+def test_an_estimator_of_unnamed_columns_gets_them_in_the_order_of_fit(tmp_path):
+    table = X[["years worked", "income"]].fillna(40).assign(sex=(X.sex == "Male") * 1)
+    theirs = LogisticRegression().fit(table.to_numpy(), Y)
+    ours = wrapped(theirs, reference={"sex": 1}).fit(table, Y)
+    ours.save(tmp_path / "model")
+    shuffled = table.iloc[:, ::-1].assign(extra=1).rename(columns=str.upper).astype(str)
+    for model in (ours, load(tmp_path / "model")):
+        assert model.decide(shuffled).prediction.tolist() == theirs.predict(table).tolist()
+    with pytest.raises(IfacError, match="3 unnamed columns, and X has 4"):
+        ours.fit(table.assign(job=X.job), Y)
+
+
+def test_any_spelling_reaches_the_estimator_as_fit_saw_it(classifier):
+    respelled = X.assign(
+        job=X.job.str.upper() + " ",
+        postcode=X.postcode.str.lower(),
+        branch=X.branch * 1.0,
+        owner=X.owner.astype(str),
+    )
+    assert_same(classifier.decide(respelled), classifier.decide(X))
+
+
+def test_polars_frames_decide_as_pandas_ones_do(classifier, tmp_path):
+    table = polars.from_pandas(X).with_columns(polars.col("education").cast(polars.Categorical))
+    ours = clone(classifier).fit(table, polars.from_pandas(Y))
+    ours.save(tmp_path / "model")
+    assert ours.decide(table).prediction.tolist() == ours.estimator_.predict(table).tolist()
+    saved = load(tmp_path / "model")
+    assert_same(saved.decide(table), saved.decide(X))
+    assert saved.explain(table[0]) == saved.explain(X.iloc[0])
+
+
+def test_weights_reach_an_estimator_that_ifac_fits_and_no_other(classifier):
+    weights = np.where(Y == "granted", 3.0, 1.0)
+    ours = clone(classifier).fit(X, Y, sample_weight=weights)
+    theirs = pipeline(LogisticRegression()).fit(X, Y, logisticregression__sample_weight=weights)
+    np.testing.assert_allclose(ours.decide(X).probability, theirs.predict_proba(X)[:, 0])
+    with pytest.raises(IfacError, match="sample_weight has no use"):
+        wrapped(theirs).fit(X, Y, sample_weight=weights)
+    with pytest.raises(IfacError, match="takes no sample_weight"):
+        wrapped(pipeline(KNeighborsClassifier())).fit(X, Y, sample_weight=weights)
+
+
+def test_a_predict_with_a_threshold_of_its_own_is_not_overruled_silently():
+    class Strict(Lookup):
+        def predict(self, frame):
+            return np.where(self.predict_proba(frame)[:, 0] > 0.8, "granted", "refused")
+
+    frame = applicants()
+    table = frame[["sex", "income", "education"]]
+    with pytest.raises(
+        IfacError, match=r"decide between 0\.79\d+ and 0\.80\d+\. State the `cutoff`"
+    ):
+        wrapped(Strict()).fit(table, frame.loan)
+    ours = wrapped(Strict(), cutoff=0.8).fit(table, frame.loan)
+    assert ours.decide(table).prediction.tolist() == Strict().predict(table).tolist()
 
 
 @pytest.mark.parametrize(

@@ -4,16 +4,19 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ifac.base_model.input_mapping import Cell, Coded, Number, Tensor, as_number
+from ifac.base_model.input_mapping import Cell, Coded, Number, Tensor, as_number, spellings_of
 from ifac.base_model.runtime import Graph
+from ifac.base_model.wrappers import name_finder
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError, listed
+from ifac.core.numbers import NOT_NUMBERS
 from ifac.core.spec import Spec
-from ifac.core.values import NOT_NUMBERS, Spellings, fold, text
+from ifac.core.values import text
 from ifac.data.encoding.schema import Rows, Schema
 
 #: What one level puts in which places of a tensor, or None if the model refuses that level.
@@ -30,7 +33,9 @@ class ConvertedModel:
     output: str
     classes: Sequence[Any]
     #: That probability as the user's own library computes it, unless theirs is ONNX.
-    original: Callable[[Rows], Array] | None
+    original: Callable[[Rows], Array] | None = None
+    #: Marks the rows for which that library's `predict` gives the second class, if it has one.
+    predicts_second: Callable[[Rows], Array] | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,8 @@ class Aligner:
     #: Training rows to try the model on.
     sample: Rows
     notes: list[str]
+    #: The owner's own probabilities for the sample, where they gave them.
+    own: Array | None = None
 
     def usable_rows(self, tensors: Sequence[Tensor], *, complete: bool = False) -> Rows:
         """The sample's rows that the model takes; if `complete`, only those that give it no NaN."""
@@ -60,12 +67,16 @@ class Aligner:
 
     def find(self, name: str) -> int | None:
         """The position of the column that the model calls `name`, or None if there is none."""
-        names = self.schema.names
-        if (at := Spellings.of(each.strip() for each in names).find(name)) is not None:
-            return at
-        # Converters to ONNX put underscores in place of spaces and punctuation.
-        alike = [at for at, each in enumerate(names) if _bare(each) == _bare(name)]
-        return alike[0] if len(alike) == 1 else None
+        return self._find(name)
+
+    @cached_property
+    def _find(self) -> Callable[[str], int | None]:
+        return name_finder(self.schema.names)
+
+    def holds_words(self, name: str) -> bool:
+        """Whether the model's input `name` is a column with levels that are no numbers."""
+        at = self.find(name)
+        return at is not None and bool(self._words(at))
 
     def column(self, name: str) -> int:
         """Like `find`, but raises `IfacError` if the spec lacks the column."""
@@ -96,8 +107,7 @@ class Aligner:
         column = self.schema.columns[at]
         if not column.categorical:
             return Number(at, place)
-        words = [level for level in column.levels if level.lower() not in NOT_NUMBERS]
-        if words := [level for level in words if math.isnan(as_number(level))]:
+        if words := self._words(at):
             raise IfacError(
                 f"the model takes {column.name!r} as a number, but it holds {listed(words, 3)}. "
                 "Save the model with its encoder, as a pipeline, or use model.kind = 'external'"
@@ -106,6 +116,11 @@ class Aligner:
             return Number(at, place)
         marks: list[LevelMarks] = [{place: cell(as_number(v))} for v in (*column.levels, None)]
         return self.coded(at, column.levels, [*marks, None])
+
+    def _words(self, at: int) -> list[str]:
+        column = self.schema.columns[at]
+        levels = [v for v in column.levels if column.categorical and v.lower() not in NOT_NUMBERS]
+        return [level for level in levels if math.isnan(as_number(level))]
 
     def levels(self, at: int, categories: Sequence[Any]) -> tuple[list[Any], list[Any]]:
         """A model's categories for a column: the levels, and those that mean missing."""
@@ -143,9 +158,16 @@ class Aligner:
         return replace(coded, by_item=(*codes, missing, unknown))
 
     def matrix(
-        self, names: Sequence[str], categories: Sequence[Sequence[Any] | None] = ()
+        self,
+        names: Sequence[str],
+        categories: Sequence[Sequence[Any] | None] = (),
+        *,
+        takes_unknown: bool = False,
     ) -> tuple[list[Cell], list[Number | Coded]]:
-        """The blank row and the sources of named numbers, category codes and one-hot columns."""
+        """The blank row and the sources of named numbers, category codes and one-hot columns.
+
+        With `takes_unknown`, a category that the model lacks reaches it as missing.
+        """
         sources: list[Number | Coded] = []
         dummies: dict[int, dict[str, int]] = {}
         for place, name in enumerate(names):
@@ -155,7 +177,9 @@ class Aligner:
                 code = {level: float(code) for code, level in enumerate(own)}
                 cells = [*map(code.get, levels), code[blanks[0]] if blanks else None]
                 codes: list[LevelMarks] = [{place: each} for each in cells]
-                sources.append(self.coded(at, levels, [*codes, None]))
+                sources.append(
+                    self.coded(at, levels, [*codes, {place: None} if takes_unknown else None])
+                )
             elif self.find(name) is None and (dummy := self._dummy(name)):
                 dummies.setdefault(dummy[0], {})[dummy[1]] = place
             else:
@@ -177,8 +201,17 @@ class Aligner:
         for cut in reversed([found.start() for found in re.finditer("[_=]", name)]):
             at, level = self.find(name[:cut]), name[cut + 1 :]
             if at is not None and (self.schema.columns[at].categorical or as_number(level) >= 0):
-                return at, level
+                return at, self._unmangled(at, level)
         return None
+
+    def _unmangled(self, at: int, level: str) -> str:
+        """The level that a name stands for, where a library has replaced its spaces or signs."""
+        column = self.schema.columns[at]
+        if "_" not in level or not column.categorical:
+            return level
+        known = {*column.levels, *filter(None, spellings_of(self.sample, self.schema, at))}
+        found = name_finder(spellings := sorted(known))(level)
+        return level if found is None else spellings[found]
 
     def _check_dummy_levels(self, at: int, levels: list[str], names: list[str]) -> None:
         """A column that the spec lacks, such as `job_years`, must not pass for a level of `job`."""
@@ -223,7 +256,3 @@ def without_nan(tensor: Tensor, takes_nan: Callable[[int], bool] = lambda column
 def cell(value: float) -> Cell:
     """A number as a tensor stores it: None for NaN, which JSON lacks."""
     return None if math.isnan(value) else float(value)
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"\W", "_", fold(name)).lstrip("_")

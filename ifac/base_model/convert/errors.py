@@ -1,5 +1,8 @@
 """The error that every converter raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from ifac.core.errors import IfacError
 
 
@@ -13,3 +16,14 @@ class ConversionError(IfacError):
             f"{self.cause}. Put its probabilities in a column, and use model.kind = 'external' "
             "with model.score_column"
         )
+
+
+@contextmanager
+def converting(step: object) -> Iterator[None]:
+    """Blames the step for a converter's errors, which are of many kinds and have no common base."""
+    try:
+        yield
+    except IfacError:
+        raise
+    except Exception as error:
+        raise ConversionError(f"IFAC has no converter for this {type(step).__name__}") from error

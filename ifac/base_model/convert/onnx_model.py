@@ -36,7 +36,7 @@ def convert_graph(model: onnx.ModelProto, aligner: Aligner) -> ConvertedModel:
     names = _column_names(inputs, aligner)
     encoders = _encoders(model, inputs)
     tensors = tuple(_tensor(each, names[each.name], encoders, aligner) for each in inputs)
-    return ConvertedModel(Graph(model.SerializeToString()), tensors, output, classes, None)
+    return ConvertedModel(Graph(model.SerializeToString()), tensors, output, classes)
 
 
 def _tensors_in(message: Any) -> Iterator[onnx.TensorProto]:

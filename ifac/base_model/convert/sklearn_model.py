@@ -1,199 +1,131 @@
-"""Converts a fitted scikit-learn pipeline or classifier.
+"""Converts a fitted estimator with scikit-learn's interface, through any wrappers and ensembles."""
 
-Encoders are not converted but tabulated: each is asked once what it makes of every level, of a
-missing value and of an unknown one. Only numbers then reach the graph.
-"""
-
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
-from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, TargetEncoder
-from sklearn.utils import _safe_indexing
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import HistGradientBoostingClassifier, StackingClassifier, VotingClassifier
+from xgboost import XGBClassifier
 
-from ifac.base_model.convert.alignment import Aligner, ConvertedModel, LevelMarks, cell, tensor
+from ifac.base_model.convert.alignment import Aligner, ConvertedModel
+from ifac.base_model.convert.calibrators import add_calibrator
+from ifac.base_model.convert.classifiers import add_classifier, native_categories
 from ifac.base_model.convert.errors import ConversionError
 from ifac.base_model.convert.onnx_builder import OUTPUT, OnnxBuilder
-from ifac.base_model.input_mapping import Cell, Coded, Number, as_number, spellings_of
-from ifac.core.arrays import Array, blocks
+from ifac.base_model.convert.pipeline_inputs import PipelineInputs
+from ifac.base_model.wrappers import flatten, input_names
 from ifac.data.encoding.schema import Rows
 
-ENCODERS = (OneHotEncoder, OrdinalEncoder, TargetEncoder)
 
-
-@dataclass(frozen=True)
-class Vocabulary:
-    """What an encoder must be handed for each code: its levels, missing, and an unknown value."""
-
-    values: list[Any]
-    numeric: bool
-
-    def series(self, codes: Any) -> pd.Series:
-        """The value for each code, as a column that the encoder accepts."""
-        series = pd.Series([self.values[code] for code in codes], dtype=object)
-        return series.infer_objects() if self.numeric else series
-
-
-def convert_pipeline(estimator: Any, aligner: Aligner) -> ConvertedModel:
-    """Converts a fitted pipeline or classifier, with an input for each of its branches."""
-    *steps, classifier = _flatten(estimator)
-    if not hasattr(classifier, "predict_proba") or not hasattr(classifier, "classes_"):
-        raise ConversionError(
-            f"{type(classifier).__name__} is no fitted classifier with predict_proba"
-        )
-    first = steps[0] if steps else classifier
-    named = hasattr(first, "feature_names_in_")
-    names = list(first.feature_names_in_) if named else aligner.input_names(first.n_features_in_)
-    if not isinstance(first, ColumnTransformer) and not _count_encoding_steps(steps):
-        return _convert_plain(estimator, steps, classifier, names, aligner)
-    branches = [(steps, names)]
-    if isinstance(first, ColumnTransformer):
-        branches = list(_branches(first, names))
-    builder, parts, tensors = OnnxBuilder(), [], []
-    coded: dict[str, tuple[Coded, Vocabulary]] = {}
-    numbers = {
-        n for branch, columns in branches if not _count_encoding_steps(branch) for n in columns
-    }
+def convert_estimator(estimator: Any, aligner: Aligner, *, sparse: bool = False) -> ConvertedModel:
+    """Converts a fitted pipeline or classifier. `sparse` says that its owner's table is so."""
+    first, last = flatten(estimator)[0], flatten(estimator)[-1]
+    if isinstance(last, VotingClassifier) and last.voting == "hard":
+        raise ConversionError("hard voting gives no probability; fit it with voting='soft'")
+    if not hasattr(last, "predict_proba") or not hasattr(last, "classes_"):
+        raise ConversionError(f"{type(last).__name__} is no fitted classifier with predict_proba")
+    names = input_names(estimator) or aligner.input_names(_width(first))
+    builder = OnnxBuilder()
+    inputs = PipelineInputs(builder, aligner, names)
+    probability = _Converter(builder, inputs, aligner, sparse).score([], estimator, raw=False)
 
     def table(rows: Rows) -> pd.DataFrame:
-        """The rows as the pipeline's owner would hand them over."""
-        columns: dict[str, Any] = dict.fromkeys(names, np.zeros(len(rows)))
-        for name, (source, vocabulary) in coded.items():
-            columns[name] = vocabulary.series(source.codes(rows, aligner.schema))
-        for name in numbers:
-            spellings = spellings_of(rows, aligner.schema, aligner.column(name))
-            columns[name] = np.array(list(map(as_number, spellings)))
-        return pd.DataFrame(columns)
+        dense = inputs.table(rows)
+        return dense.mask(dense == 0) if sparse else dense
 
-    for branch, columns in branches:
-        if count := _count_encoding_steps(branch):
-            blank, found = _tabulate(branch[:count], columns, aligner)
-            coded |= dict(zip(columns, found, strict=True))
-            sources: list[Number | Coded] = [source for source, _ in found]
-        else:
-            blank = [0.0] * len(columns)
-            sources = [aligner.number(aligner.column(n), place) for place, n in enumerate(columns)]
-        x = builder.input(len(blank))
-        tensors.append(tensor(x, "float64", blank, sources))
-        for step in branch[count:]:
-            x = builder.transform(step, x)
-        parts.append(x)
-    x = builder.op("Concat", *parts, axis=1)
-    if isinstance(first, ColumnTransformer):
-        for step in steps[1:]:
-            x = builder.transform(step, x)
-    example = table(aligner.usable_rows(tensors, complete=True).take(slice(1)))
-    graph = builder.finish(classifier, x, sparse=issparse(_apply(steps, example)))
+    classes = np.asarray(last.classes_).tolist()
     return ConvertedModel(
-        graph,
-        tuple(tensors),
+        builder.finish(probability),
+        tuple(inputs.tensors),
         OUTPUT,
-        classifier.classes_.tolist(),
-        lambda rows: estimator.predict_proba(table(rows))[:, -1],
+        classes,
+        lambda rows: np.asarray(estimator.predict_proba(table(rows)))[:, -1],
+        (lambda rows: np.ravel(estimator.predict(table(rows))) == classes[-1])
+        if hasattr(estimator, "predict")
+        else None,
     )
 
 
-def _convert_plain(
-    estimator: Any, steps: list[Any], classifier: Any, names: list[str], aligner: Aligner
-) -> ConvertedModel:
-    """A model of numbers only, whose owner may have made one-hot columns beforehand."""
-    builder = OnnxBuilder()
-    x = builder.input(len(names))
-    inputs = tensor(x, "float64", *aligner.matrix(names))
-    for step in steps:
-        x = builder.transform(step, x)
+@dataclass(frozen=True)
+class _Converter:
+    builder: OnnxBuilder
+    inputs: PipelineInputs
+    aligner: Aligner
+    sparse: bool
 
-    def original(rows: Rows) -> Array:
-        table = pd.DataFrame(inputs(rows, aligner.schema), columns=names)
-        return np.asarray(estimator.predict_proba(table))[:, -1]
+    def score(self, before: list[Any], estimator: Any, *, raw: bool) -> str:
+        """Adds the second class's probability or, if `raw`, the `decision_function`.
 
-    classes = classifier.classes_.tolist()
-    return ConvertedModel(builder.finish(classifier, x), (inputs,), OUTPUT, classes, original)
+        `before` holds the steps that an outer pipeline applies first.
+        """
+        *steps, last = [*before, *flatten(estimator)]
+        if isinstance(last, CalibratedClassifierCV):
+            folds = [self._calibrated(steps, each) for each in last.calibrated_classifiers_]
+            return self._average(folds, np.ones(len(folds)))
+        if isinstance(last, VotingClassifier):
+            votes = [self.score(steps, each, raw=False) for each in last.estimators_]
+            return self._average(votes, last._weights_not_none or np.ones(len(votes)))
+        if isinstance(last, StackingClassifier):
+            return self._stacked(steps, last, raw)
+        return self._classifier(steps, last, raw)
 
+    def _calibrated(self, steps: list[Any], fold: Any) -> str:
+        raw = hasattr(fold.estimator, "decision_function")
+        score = self.score(steps, fold.estimator, raw=raw)
+        return add_calibrator(self.builder, fold.calibrators[0], score, raw=raw)
 
-def _flatten(step: Any) -> list[Any]:
-    """The steps that do something, without their wrappers."""
-    if isinstance(step, FrozenEstimator):
-        return _flatten(step.estimator)
-    if hasattr(step, "best_estimator_"):
-        return _flatten(step.best_estimator_)
-    if isinstance(step, Pipeline):
-        return [inner for _, outer in step.steps for inner in _flatten(outer)]
-    idle = isinstance(step, FunctionTransformer) and step.func is None
-    return [] if idle or step is None or isinstance(step, str) else [step]
+    def _average(self, scores: list[str], weights: Any) -> str:
+        joined = self.builder.op("Concat", *scores, axis=1)
+        return self.builder.weighted_sum(joined, np.divide(weights, np.sum(weights)))
 
-
-def _branches(step: ColumnTransformer, names: list[str]) -> Iterator[tuple[list[Any], list[str]]]:
-    for _, branch, chosen in step.transformers_:
-        columns = list(_safe_indexing(pd.DataFrame(columns=names), chosen, axis=1).columns)
-        if branch != "drop" and columns:
-            yield _flatten(branch), columns
-
-
-def _count_encoding_steps(steps: list[Any]) -> int:
-    """How many of the first steps are imputers and then an encoder; 0 if no encoder follows."""
-    for count, step in enumerate(steps, 1):
-        if not isinstance(step, SimpleImputer):
-            return count if isinstance(step, ENCODERS) else 0
-    return 0
-
-
-def _apply(steps: list[Any], table: Any) -> Any:
-    for step in steps:
-        table = step.transform(table)
-    return table
-
-
-def _tabulate(
-    steps: list[Any], names: list[str], aligner: Aligner
-) -> tuple[list[Cell], list[tuple[Coded, Vocabulary]]]:
-    """The result for each column's first level, and how each other value changes it."""
-    columns = [aligner.column(name) for name in names]
-    vocabularies = {
-        name: _vocabulary(at, categories, steps[0], aligner)
-        for name, at, categories in zip(names, columns, steps[-1].categories_, strict=False)
-    }
-
-    def encode(name: str, codes: range) -> Array:
-        first = [0] * len(codes)
-        table = {n: each.series(codes if n == name else first) for n, each in vocabularies.items()}
-        result = _apply(steps, pd.DataFrame(table))
-        return np.asarray(result.toarray() if issparse(result) else result, float)
-
-    (blank,) = encode(names[0], range(1))
-
-    def marks(name: str, codes: range) -> list[LevelMarks]:
-        return [
-            {int(at): cell(row[at]) for at in np.flatnonzero(row != blank)}
-            for row in encode(name, codes)
+    def _stacked(self, steps: list[Any], stack: StackingClassifier, raw: bool) -> str:
+        methods = [method for method in stack.stack_method_ if method != "drop"]
+        if "predict" in methods:
+            raise ConversionError("it stacks a classifier that gives no scores")
+        scores = [
+            self.score(steps, member, raw=method == "decision_function")
+            for member, method in zip(stack.estimators_, methods, strict=True)
         ]
+        passed = [self.inputs.after(steps)] if stack.passthrough else []
+        x, final = self.builder.op("Concat", *scores, *passed, axis=1), stack.final_estimator_
+        return add_classifier(self.builder, final, x, raw=raw, sparse=False, coded=False)
 
-    found = []
-    for at, (name, vocabulary) in zip(columns, vocabularies.items(), strict=True):
-        *levels, _missing, _unknown = vocabulary.values
-        codes = range(len(levels))
-        table = [each for block in blocks(len(codes), 512) for each in marks(name, codes[block])]
-        # An encoder may refuse a missing value, or an unknown one.
-        for code in (len(levels), len(levels) + 1):
-            try:
-                table += marks(name, range(code, code + 1))
-            except (ValueError, TypeError):
-                table.append(None)
-        found.append((aligner.coded(at, levels, table), vocabulary))
-    return list(map(cell, blank)), found
+    def _classifier(self, steps: list[Any], classifier: Any, raw: bool) -> str:
+        is_xgboost = isinstance(classifier, XGBClassifier)
+        if not steps:
+            categories = native_categories(classifier, self.inputs.names, self.aligner)
+            # XGBoost refuses a category that it was not trained on. The others take it for missing.
+            x = self.inputs.with_codes(categories, takes_unknown=not is_xgboost)
+            sparse = self.sparse
+        else:
+            _refuse_pandas_categories(classifier)
+            x = self.inputs.after(steps)
+            sparse = is_xgboost and self.inputs.gives_sparse(steps)
+        return add_classifier(self.builder, classifier, x, raw=raw, sparse=sparse, coded=not steps)
 
 
-def _vocabulary(at: int, categories: Array, first: Any, aligner: Aligner) -> Vocabulary:
-    levels, blanks = aligner.levels(at, categories.tolist())
-    missing = blanks[0] if blanks else getattr(first, "missing_values", np.nan)
-    words = any(isinstance(level, str) for level in levels)
-    # A value of the levels' own type that no real column holds.
-    unknown = "\0" if words else -(2**31)
-    return Vocabulary([*levels, missing, unknown], numeric=not words)
+def _width(step: Any) -> int:
+    # CatBoost's count is 0 once it has been loaded from a file.
+    return int(step.n_features_in_ or len(step.feature_names_))
+
+
+def _refuse_pandas_categories(classifier: Any) -> None:
+    """After another step, only numbers reach the classifier."""
+    if isinstance(classifier, XGBClassifier):
+        booster = classifier.get_booster()
+        named = "c" in (booster.feature_types or ()) and bool(booster.feature_names)
+    elif isinstance(classifier, HistGradientBoostingClassifier):
+        encoder = (
+            classifier._preprocessor and classifier._preprocessor.named_transformers_["encoder"]
+        )
+        levels = [level for each in getattr(encoder, "categories_", ()) for level in each]
+        named = any(isinstance(level, str) for level in levels)
+    else:
+        named = bool(getattr(getattr(classifier, "booster_", None), "pandas_categorical", None))
+    if named:
+        raise ConversionError(
+            "its classifier takes native categories from an earlier step. Encode them there with "
+            "an OrdinalEncoder, or give the classifier the table directly"
+        )

@@ -6,7 +6,8 @@ import onnx
 from skl2onnx import to_onnx
 from xgboost import XGBModel
 
-from ifac.base_model.convert.onnx_builder import xgboost_to_onnx
+from ifac.base_model.convert.onnx_builder import OPSETS
+from ifac.base_model.convert.xgboost_model import xgboost_to_onnx
 from ifac.base_model.runtime import Graph
 from ifac.core.arrays import Array
 
@@ -15,7 +16,9 @@ def convert_trained(estimator: Any, example: Array) -> Graph:
     """The graph of a fitted classifier. `example` is one row of its training matrix."""
     if isinstance(estimator, XGBModel):
         return convert_trained_xgboost(estimator)
-    return _reproducible(to_onnx(estimator, example, options={"zipmap": False}))
+    return _reproducible(
+        to_onnx(estimator, example, target_opset=OPSETS, options={"zipmap": False})
+    )
 
 
 def convert_trained_xgboost(estimator: XGBModel) -> Graph:

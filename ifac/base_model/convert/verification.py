@@ -23,6 +23,18 @@ def check_tolerance(stored: Array, original: Array) -> None:
         raise ConversionError(f"its probabilities would be off by up to {difference:.2g}")
 
 
+def mismatches(ours: Array, own: Array) -> Array:
+    """Marks the rows where the owner's probability, of either class, is not ours. NaN is no mark.
+
+    Their column may be rounded, to two decimals or more.
+    """
+    given = own[~np.isnan(own)]
+    digits = next((d for d in (2, 3, 4) if np.allclose(given, given.round(d), 0, 1e-7)), 9)
+    tolerance = TOLERANCE + 0.5 / 10**digits
+    marks: Array = min(abs(ours - own) > tolerance, abs(1 - ours - own) > tolerance, key=np.sum)
+    return marks
+
+
 def verify(converted: ConvertedModel, aligner: Aligner) -> tuple[Tensor, ...]:
     """Tries a converted model on the sample, and returns the inputs to store with it.
 

@@ -1,12 +1,16 @@
 """One input column, as it was learned from the training rows."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 from ifac.core.errors import BadValue
-from ifac.core.values import LARGEST, Spellings, fold, number, text
+from ifac.core.numbers import LARGEST, QUOTED, NumberFormat, number
+from ifac.core.values import Spellings, fold, text
+
+_FRACTION = re.compile(r"-?[0-9]+\.[0-9]*[1-9][0-9]*")
 
 
 @dataclass(frozen=True)
@@ -87,25 +91,43 @@ class Column:
             return None
         return spelling
 
-    def encode(self, value: object) -> float:
+    def encode(self, value: object, format: NumberFormat = QUOTED) -> float:
         """A category's item, or a numeric value itself (NaN if it is missing)."""
         if self.categorical:
             if (spelling := self.spelling(value)) is None:
                 return self.missing
             item = self.spellings.find(spelling)
-            return self.other if item is None else item
+            return self._rounded_level(spelling) if item is None else item
         if (type(value) is int or type(value) is float) and abs(value) <= LARGEST:
-            result = math.nan if value in self.marked_numbers else float(value)
+            result = float(value)
         else:
             spelling = self.spelling(value)
             try:
-                result = math.nan if spelling is None else number(spelling)
+                result = math.nan if spelling is None else number(spelling, format)
             except ValueError as error:
                 raise BadValue(self.name, str(error)) from None
+        if result in self.marked_numbers:
+            result = math.nan
         if self.kind == "probability" and not 0 <= result <= 1:
             found = "it is missing" if math.isnan(result) else f"got {result:g}"
             raise BadValue(self.name, f"expected a probability from 0 to 1, but {found}")
         return result
+
+    def _rounded_level(self, spelling: str) -> int:
+        """The item of the one fraction that a value equals but for rounding, or else `other`."""
+        if not self._fractions or not _FRACTION.fullmatch(spelling):
+            return self.other
+        near = [
+            item
+            for item, level in self._fractions.items()
+            if math.isclose(level, float(spelling), rel_tol=1e-6, abs_tol=1e-10)
+        ]
+        return near[0] if len(near) == 1 else self.other
+
+    @cached_property
+    def _fractions(self) -> dict[int, float]:
+        levels = enumerate(self.levels)
+        return {item: float(level) for item, level in levels if _FRACTION.fullmatch(level)}
 
     def item_named(self, value: object) -> int | None:
         """The item that a spec means by a level, a bin's name or a number in the bin."""

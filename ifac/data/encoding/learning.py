@@ -10,8 +10,9 @@ import pandas as pd
 
 from ifac.core.arrays import Array
 from ifac.core.errors import BadValue, IfacError, listed
+from ifac.core.numbers import number
 from ifac.core.spec import Feature, Spec
-from ifac.core.values import Label, Spellings, fold, number
+from ifac.core.values import Label, Spellings, fold
 from ifac.data.encoding.column import Column
 from ifac.data.encoding.schema import Schema
 from ifac.data.encoding.series import encode_series, factorize, raise_first_error

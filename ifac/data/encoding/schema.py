@@ -195,8 +195,8 @@ class Schema:
             spelling = column.spelling(value)
         except BadValue:
             return None
-        item = column.spellings.find(spelling)
-        return spelling if item is None else column.levels[item]
+        item = int(column.encode(spelling))
+        return column.levels[item] if item < column.missing else spelling
 
     @cached_property
     def _names(self) -> Spellings[int]:

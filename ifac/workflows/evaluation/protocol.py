@@ -138,6 +138,7 @@ def evaluate(
         data = split(frame, seeded, hold_out=True)
         times_held_out += data.parts == TEST
         findings = study(data, seeded)
+        as_used = spec.model_copy(update={"model": findings.checks.spec.model})
         for rule in findings.checks.index.rules:
             rules[rule.id].append(rule)
         split_notes = list(findings.notes)
@@ -159,7 +160,7 @@ def evaluate(
     results = {settings: counted.result(copies) for settings, counted in tallies.items()}
     policies = {kind: results[settings] for kind, settings in main.items()}
     return Evaluation(
-        spec,
+        as_used,
         seeds,
         len(frame),
         int(times_held_out.sum()),

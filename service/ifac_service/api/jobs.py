@@ -8,6 +8,7 @@ from typing import IO, Literal
 from litestar.response import Stream
 from msgspec import Struct
 
+from ifac.core.numbers import DecimalMark
 from ifac.data.writing import MEDIA_TYPES, serialize
 from ifac.model.model import Model
 from ifac_service.api.requests import StrictRequest, media_type
@@ -32,6 +33,8 @@ class JobOptions(Struct, forbid_unknown_fields=True):
 
     #: Whether the job's abstentions join the review queue.
     review: bool = False
+    #: The file's decimal mark, where its format implies another or none.
+    decimal: DecimalMark | None = None
 
 
 class ResultOptions(Struct, forbid_unknown_fields=True):
@@ -64,7 +67,9 @@ async def post_job(
         raise InvalidInput(detail, "Idempotency-Key")
     with tempfile.NamedTemporaryFile(suffix=suffix) as file:
         sha256 = await _save_body(request, file)
-        upload = Upload(Path(file.name), sha256, caller.name, idempotency_key, params.review)
+        upload = Upload(
+            Path(file.name), sha256, caller.name, idempotency_key, params.review, params.decimal
+        )
         return await UPLOADS.run(lambda: describe(store, submit(store, model, upload)))
 
 

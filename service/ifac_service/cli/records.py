@@ -20,14 +20,20 @@ DatabaseUrl = Annotated[
 ]
 
 
-def outcomes(data: Data, database: DatabaseUrl = None) -> None:
+def outcomes(
+    data: Data,
+    database: DatabaseUrl = None,
+    dates: Annotated[
+        Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 03/04/2026.")
+    ] = None,
+) -> None:
     """Load true labels from a file with `decision_id` (or `id`) and `outcome`."""
     from ifac.cli.score_summary import SOME_ROWS_FAILED
     from ifac_service.cli.outcome_files import load_outcomes
 
     recorded = failed = 0
     with _store(database) as store:
-        for count, errors in load_outcomes(store, data):
+        for count, errors in load_outcomes(store, data, dates):
             recorded, failed = recorded + count, failed + len(errors)
             for error in errors:
                 note(error)

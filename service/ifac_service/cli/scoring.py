@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from ifac.cli.terminal import Decimal
 from ifac.core.errors import IfacError
 
 
@@ -28,8 +29,9 @@ def score(
         str | None,
         typer.Option(metavar="ADDRESS", help="Run on Dask; DATA and --out are Parquet folders."),
     ] = None,
+    decimal: Decimal = None,
 ) -> None:
-    """Decide every row of a file. The exit status is 3 if some rows were bad."""
+    """Decide every row of a file. The exit status is 3 if some rows were bad, or most unseen."""
     if len(paths) != 2 and not (server and len(paths) == 1):
         raise typer.BadParameter("give a model folder and a file")
     job_options_without_server = (review or idempotency_key) and not server
@@ -43,13 +45,17 @@ def score(
     data = paths[-1]
     if out.exists() and data.exists() and out.samefile(data):
         raise IfacError(f"{out} is the input; choose another file for the output")
+    if data.is_dir() and out.resolve().is_relative_to(data.resolve()):
+        raise IfacError(f"{out} is inside the input; choose another place for the output")
     files = model_folder.read(paths[0]) if len(paths) == 2 else {}
     with progress_bar() as progress:
         if server:
             from ifac_service.jobs.client import run_job
 
             version = model_folder.read_manifest(files).version if files else None
-            summary = run_job(server, data, out, version, review, idempotency_key, progress)
+            summary = run_job(
+                server, data, out, version, review, idempotency_key, decimal, progress
+            )
         else:
             from ifac.model.model import Model
             from ifac.workflows.score import score_file
@@ -57,8 +63,8 @@ def score(
 
             model = Model.from_files(files)
             if scheduler:
-                totals = score_on_cluster(files, data, out, scheduler, progress)
+                totals = score_on_cluster(files, data, out, scheduler, progress, decimal)
             else:
-                totals = score_file(model, data, out, progress)
+                totals = score_file(model, data, out, progress, decimal)
             summary = totals.summary(model.schema.groups)
     finish(summary)

@@ -9,6 +9,7 @@ from ifac.core.rates import GroupRates
 from ifac.core.values import Label
 from ifac.model.explanation import Answer
 from ifac.policy.thresholds import Reason
+from ifac.workflows.unseen import Unseen
 from ifac_service.domain.field_types import Id, LabelText, Text
 
 #: Where a decision came from: a request, or a row of a job.
@@ -155,3 +156,5 @@ class Job(Struct):
     finished: datetime | None
     #: By stage (`base` and `automated`), then by group.
     rates: dict[str, dict[str, GroupRates]]
+    #: Once the job is done: the columns and values behind its `unseen_value` rows.
+    unseen: list[Unseen]

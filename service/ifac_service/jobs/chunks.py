@@ -25,9 +25,10 @@ def prepare(model: Model, frame: pd.DataFrame, first_row: int) -> pa.Table:
     rows, bad = schema.encode_frame(frame)
     errors = row_errors(frame, bad)
     nothing = pa.nulls(len(frame), pa.string())
-    row_id = as_text(frame[model.spec.id_column]) if model.spec.id_column in frame else nothing
+    row_id = as_text(frame[model.spec.id_column]) if model.spec.id_column else nothing
     has_subject = SUBJECT in frame and SUBJECT not in schema.names
-    subject = as_text(frame[SUBJECT]) if has_subject else row_id
+    stated = as_text(frame[SUBJECT]) if has_subject else nothing
+    subject = pc.coalesce(stated, row_id)
     unfit = pc.or_(_unfit(row_id), _unfit(subject))
     for at in np.flatnonzero(unfit).tolist():
         cause = f"is over {MAX_TEXT_LENGTH} characters or has a control character"

@@ -1,6 +1,7 @@
 """Submits a file to a running service, waits for the job and saves its result."""
 
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Callable
@@ -11,7 +12,9 @@ import httpx
 import msgspec
 
 from ifac.core.errors import IfacError
-from ifac.data.writing import MEDIA_TYPES, format_of, replacing
+from ifac.core.numbers import DecimalMark
+from ifac.data.reading import joined_parts
+from ifac.data.writing import MEDIA_TYPES, format_of, replacing, write_tables
 from ifac.workflows.score import Summary
 from ifac_service.domain.records import Job
 
@@ -28,10 +31,16 @@ def run_job(
     version: str | None,
     review: bool,
     idempotency_key: str | None,
+    decimal: DecimalMark | None,
     progress: Callable[[int, int], object],
 ) -> Summary:
     """Scores `data` as a job, into `out`. The service must serve `version`, if that is given."""
+    if data.is_dir():
+        with tempfile.TemporaryDirectory() as folder:
+            write_tables(joined_parts(data), joined := Path(folder, "parts.parquet"))
+            return run_job(url, joined, out, version, review, idempotency_key, decimal, progress)
     format = format_of(out)
+    options = {"review": review, **({"decimal": decimal} if decimal else {})}
     sent = _content_headers(data) | {"idempotency-key": idempotency_key or str(uuid.uuid4())}
     key = os.environ.get("IFAC_KEY", "").strip()
     headers = {"authorization": f"Bearer {key}"} if key else {}
@@ -42,9 +51,7 @@ def run_job(
 
         def upload() -> Job:
             with data.open("rb") as file:
-                return _job(
-                    http.post("/jobs", content=file, headers=sent, params={"review": review})
-                )
+                return _job(http.post("/jobs", content=file, headers=sent, params=options))
 
         def download() -> None:
             with http.stream("GET", f"/jobs/{job.id}/result", params={"format": format}) as result:
@@ -63,7 +70,9 @@ def run_job(
         if job.status != "done":
             raise IfacError(f"the job {job.id} is {job.status}, after {job.done:,} rows")
         _with_retries(download)
-    return Summary(job.rows, job.failed, None, job.rates["base"], job.rates["automated"])
+    return Summary(
+        job.rows, job.failed, None, job.rates["base"], job.rates["automated"], job.unseen
+    )
 
 
 def _content_headers(data: Path) -> dict[str, str]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from ifac.core.arrays import blocks
 from ifac.core.errors import IfacError
+from ifac.core.numbers import DecimalMark
 from ifac.data.reading import read_chunks
 from ifac.model.model import Model
-from ifac.workflows.score import id_columns
+from ifac.workflows.score import columns_to_score
 from ifac_service.domain.errors import Conflict, DatabaseError, DuplicateRow, InvalidInput, TooLarge
 from ifac_service.domain.records import JobRecord
 from ifac_service.jobs import chunks
@@ -33,6 +34,7 @@ class Upload:
     idempotency_key: str | None
     #: Whether the job's abstentions join the review queue.
     review: bool
+    decimal: DecimalMark | None
 
 
 def submit(store: Store, model: Model, upload: Upload) -> JobRecord:
@@ -41,8 +43,8 @@ def submit(store: Store, model: Model, upload: Upload) -> JobRecord:
         return earlier
     (id,) = new_ids(1)
     try:
-        rows, named_rows = _store_input(store, model, id, upload.path)
-        job = _queued_job(id, model, upload, rows, named_rows)
+        rows = _store_input(store, model, id, upload)
+        job = _queued_job(id, model, upload, rows)
         jobs.add_job(store, job)
     except DuplicateRow:
         jobs.drop_input(store, id)
@@ -69,24 +71,22 @@ def _earlier(store: Store, upload: Upload) -> JobRecord | None:
     return job
 
 
-def _store_input(store: Store, model: Model, id: str, path: Path) -> tuple[int, bool]:
-    """Returns the number of rows, and whether they have ids of their own."""
-    count, named_rows = 0, False
-    optional = [*id_columns(model), chunks.SUBJECT]
-    for frame in read_chunks(path, model.schema.names, optional):
+def _store_input(store: Store, model: Model, id: str, upload: Upload) -> int:
+    """Returns the number of rows."""
+    count, names = 0, columns_to_score(model)
+    for frame in read_chunks(upload.path, names, [chunks.SUBJECT], decimal=upload.decimal):
         if count + len(frame) > MAX_ROWS:
             raise TooLarge(f"A job takes at most {MAX_ROWS:,} rows.")
-        named_rows |= model.spec.id_column in frame
         table = chunks.prepare(model, frame, count)
         starts = range(0, len(table), chunks.CHUNK_ROWS)
         for block in blocks(len(starts), _CHUNKS_PER_COMMIT):
             parts = {count + at: table.slice(at, chunks.CHUNK_ROWS) for at in starts[block]}
             jobs.add_chunks(store, id, {at: chunk_format.pack(part) for at, part in parts.items()})
         count += len(frame)
-    return count, named_rows
+    return count
 
 
-def _queued_job(id: str, model: Model, upload: Upload, rows: int, named_rows: bool) -> JobRecord:
+def _queued_job(id: str, model: Model, upload: Upload, rows: int) -> JobRecord:
     now = time.time_ns()
     return JobRecord(
         id=id,
@@ -95,7 +95,7 @@ def _queued_job(id: str, model: Model, upload: Upload, rows: int, named_rows: bo
         sha256=upload.sha256,
         model=model.version,
         review=upload.review,
-        named_rows=named_rows,
+        named_rows=model.spec.id_column is not None,
         status="queued",
         rows=rows,
         done=0,

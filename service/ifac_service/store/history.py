@@ -51,7 +51,7 @@ def histories(store: Store, records: Sequence[DecisionRecord], for_reviewer: boo
     for record, answer in zip(records, decision_log.answers(store, records), strict=True):
         schema = store.model(record.model).schema
         given = reviews.get(record.id, [])
-        observed = record.observed or record.arrived
+        observed = record.arrived if record.observed is None else record.observed
         found.append(
             History(
                 **msgspec.structs.asdict(answer),
@@ -62,7 +62,7 @@ def histories(store: Store, records: Sequence[DecisionRecord], for_reviewer: boo
                 group=schema.groups[record.group],
                 review=given[-1] if given else None,
                 outcome=None if record.outcome is None else schema.labels[record.outcome],
-                observed_at=as_datetime(observed) if observed else None,
+                observed_at=None if observed is None else as_datetime(observed),
                 final_decision=given[-1].decision if given else answer.decision,
                 features=decision_log.features(store, record) if for_reviewer else None,
                 earlier_reviews=given[:-1] if for_reviewer else None,

@@ -8,6 +8,7 @@ import numpy as np
 import sqlalchemy as sa
 
 from ifac.core.arrays import Array
+from ifac.policy.thresholds import Reason
 from ifac_service.domain.clock import HOUR, SECOND
 from ifac_service.domain.errors import NotFound
 from ifac_service.domain.records import JobRecord, JobStatus
@@ -152,12 +153,27 @@ def record_progress(
 
 def logged_rows(store: Store, job: str, rows: range) -> list[Sequence[Any]]:
     """The `RESULT_COLUMNS` of those of the rows that are in the log, in order."""
-    first, last = decision_id(job, rows.start), decision_id(job, rows.stop - 1)
-    # PostgreSQL takes no collation inside BETWEEN.
-    within = (decisions.c.id >= first) & (decisions.c.id <= last)
-    query = sa.select(*decisions.c[RESULT_COLUMNS]).where(within, decisions.c.source == "job")
+    query = sa.select(*decisions.c[RESULT_COLUMNS]).where(_logged(job, rows))
     with store.read() as connection:
         return list(connection.execute(query.order_by(decisions.c.id)))
+
+
+def unseen_rows(store: Store, job: JobRecord) -> list[tuple[int, int, Sequence[str]]]:
+    """For each column behind `unseen_value` rows: its position, their number, some `features`."""
+    chosen = _logged(job.id, range(job.rows)) & (decisions.c.reason == int(Reason.unseen_value))
+    counts = sa.select(decisions.c.unseen, sa.func.count()).where(chosen).group_by("unseen")
+    examples = sa.select(decisions.c.features).where(chosen).order_by(decisions.c.id).limit(200)
+    with store.read() as connection:
+        return [
+            (at, rows, connection.scalars(examples.where(decisions.c.unseen == at)).all())
+            for at, rows in connection.execute(counts).all()
+        ]
+
+
+def _logged(job: str, rows: range) -> sa.ColumnElement[bool]:
+    first, last = decision_id(job, rows.start), decision_id(job, rows.stop - 1)
+    # PostgreSQL takes no collation inside BETWEEN.
+    return (decisions.c.id >= first) & (decisions.c.id <= last) & (decisions.c.source == "job")
 
 
 def bad_rows(store: Store, job: str, rows: range) -> dict[int, BadRow]:

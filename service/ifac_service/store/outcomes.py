@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from ifac.core.errors import listed
-from ifac_service.domain.clock import as_nanoseconds
+from ifac_service.domain.clock import YEARS, as_nanoseconds
 from ifac_service.domain.errors import InvalidInput, RequestError
 from ifac_service.domain.records import DecisionRecord, Outcome
 from ifac_service.store import decision_log
@@ -41,6 +41,15 @@ def label_of(store: Store, record: DecisionRecord, label: object, field: str) ->
     return found
 
 
+def _observed(outcome: Outcome) -> int | None:
+    if outcome.observed_at is None:
+        return None
+    if outcome.observed_at.year not in YEARS:
+        detail = f"observed_at must be in the years {YEARS[0]} to {YEARS[-1]}."
+        raise InvalidInput(detail, "observed_at")
+    return as_nanoseconds(outcome.observed_at)
+
+
 def record_outcomes(store: Store, outcomes: Sequence[Outcome], owner: str | None) -> OutcomesResult:
     """Stores outcomes of `owner`'s decisions, or anyone's. Of two for one id, the later wins."""
     rejected, latest = [], {}
@@ -50,10 +59,10 @@ def record_outcomes(store: Store, outcomes: Sequence[Outcome], owner: str | None
             try:
                 record = decision_log.visible_to(owner, records.get(str(each.id)))
                 label = label_of(store, record, each.outcome, "outcome")
+                observed = _observed(each)
             except RequestError as error:
                 rejected.append(Rejected(str(each.id), error.with_traceback(None)))
                 continue
-            observed = as_nanoseconds(each.observed_at) if each.observed_at else None
             latest[record.timestamp] = record, label, observed
         changes, updates, now = Changes(store), [], time.time_ns()
         for record, label, observed in latest.values():

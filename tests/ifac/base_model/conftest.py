@@ -22,7 +22,7 @@ def around(tmp_path):
         elif isinstance(theirs, onnx.ModelProto | bytes):
             path.write_bytes(theirs if isinstance(theirs, bytes) else theirs.SerializeToString())
         else:
-            theirs.save_model(path)
+            getattr(theirs, "booster_", theirs).save_model(str(path))
         base = {"kind": "file", "path": path} | settings
         spec = (
             SPEC

@@ -42,7 +42,7 @@ def on(names, *steps, labels=WHOLE.loan, frame=WHOLE):
     ("theirs", "message"),
     [
         (on(["income"], FunctionTransformer(abs), LogisticRegression()), "builtins.abs.*external"),
-        (on(["income"], SplineTransformer(), LogisticRegression()), "external"),
+        (on(["income"], SplineTransformer(), LogisticRegression()), "no converter.*external"),
         (on(["income"], LinearRegression(), labels=WHOLE.score), "predict_proba"),
         (LogisticRegression(), "fitted"),
         (on(["income", "score"], LogisticRegression()), "reads 'score', which is not in the spec"),

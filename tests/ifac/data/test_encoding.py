@@ -1,5 +1,8 @@
 """A value means the same in a file, a DataFrame and a request."""
 
+from datetime import date
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.applicants import SPEC, applicants, fitted
+from ifac.core import numbers
 from ifac.core.errors import BadValue
 from ifac.data.encoding.column import Column
-from ifac.data.encoding.series import encode_series
+from ifac.data.encoding.series import NUMBER_FORMAT, encode_series
 from ifac.data.reading import read_table
 from ifac.workflows.score import score_file
 
@@ -26,6 +30,9 @@ def with_jobs(*levels, **changes):
     ("levels", "alike"),
     [
         ([1, 2, 3, 4], [1, 1.0, "1", " 1.0 ", np.int8(1), np.float32(1)]),
+        ([0, 1, 2, 3], [0, -0.0, Decimal("0E-10"), b"0"]),
+        ([1 / 3, 0.34, 2.5, 7.1], [0.3333333333, np.float32(1 / 3), float(np.float32(1 / 3))]),
+        (["2026-03-25", "b", "c", "d"], [date(2026, 3, 25), pd.Timestamp("2026-03-25")]),
         ([1.0, 2.0, 3.0, None], [1, "1"]),
         ([True, False, True, False], [True, "true", "True", "TRUE", np.True_]),
         (["Self employed", "b", "c", "d"], ["Self employed", " SELF  EMPLOYED"]),
@@ -61,8 +68,18 @@ def test_ids_and_levels_survive_a_csv(tmp_path):
     assert pd.read_parquet(tmp_path / "out.parquet").id.tolist() == frame.key.tolist()
 
 
+FORMATS = [
+    *numbers.STATED.values(),
+    numbers.SEMICOLONS,
+    numbers.TABS,
+    numbers.TYPED,
+    numbers.QUOTED,
+]
 CELLS = st.one_of(
-    st.lists(st.none() | st.text("0123456789.-+e nNaAif_x", max_size=6)).map(
+    st.lists(st.from_regex(r" ?-?[019]{1,4}([.,][019]{2,3}){0,2}", fullmatch=True)).map(
+        lambda cells: pd.Series(cells, dtype="str")
+    ),
+    st.lists(st.none() | st.text("0123456789.,-+e nNaAif_x", max_size=6)).map(
         lambda cells: pd.Series(cells, dtype="str")
     ),
     st.lists(st.floats() | st.just(-999.0)).map(lambda cells: pd.Series(cells, dtype=float)),
@@ -72,13 +89,14 @@ CELLS = st.one_of(
 )
 
 
-@given(CELLS, st.sampled_from(["numeric", "nominal", "probability"]))
-def test_a_whole_column_reads_as_its_cells_do_one_by_one(series, kind):
+@given(CELLS, st.sampled_from(["numeric", "nominal", "probability"]), st.sampled_from(FORMATS))
+def test_a_whole_column_reads_as_its_cells_do_one_by_one(series, kind, format):
+    series.attrs[NUMBER_FORMAT] = format
     column = Column("x", kind, ("1", "true", "NA"), markers=("-999",))
     values, errors = encode_series(column, series)
     for at, cell in enumerate(series.tolist()):
         try:
-            expected = column.encode(cell)
+            expected = column.encode(cell, format)
         except BadValue as error:
             assert str(errors[at]) == str(error)
         else:

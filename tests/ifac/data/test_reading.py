@@ -1,13 +1,14 @@
 """Files as people save them give the clean file's decisions, or a message with the cause."""
 
 import gzip
+from functools import partial
 
 import pandas as pd
 import pytest
 
 from harness.applicants import applicants
 from ifac import IfacError
-from ifac.data import reading
+from ifac.data.formats import text_files
 from ifac.data.reading import read_table
 from ifac.workflows.score import score_file
 
@@ -105,33 +106,61 @@ def test_a_file_that_cannot_be_read_gets_the_cause(scored, content, name, messag
 
 
 def test_a_bad_cell_is_reported_by_the_row_that_an_editor_shows(scored, monkeypatch):
-    monkeypatch.setattr(reading, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(text_files, "CHUNK_BYTES", 1000)
     rows = ["Title", "", HEADER, *LINES[:40], "", " ", *LINES[40:90], "Male,White,?,School,Care,"]
     result = scored(lines(*rows))
     assert result.error.count() == 1
     assert result.error[90].startswith(f"row {len(rows)}, column 'income': '?' is not a number")
 
 
+CELLS = ["41.250", "41,250", "60,75", "60.75", "1.234,5", "1,234.5", "1 234", "0,125"]
+
+
 @pytest.mark.parametrize(
-    ("delimiter", "cells", "expected"),
+    ("delimiter", "decimal", "expected"),
     [
-        (";", ["1.234", "2,5"], [1234, 2.5]),
-        (";", ["1,234", "2,5"], [1.234, 2.5]),
-        (";", ["1.234", "2.5"], [1.234, 2.5]),
-        (";", ["1.234", "25"], [None, 25]),
-        (",", ['"1,234"', "2.5"], [1234, 2.5]),
-        (",", ['"1,234"', "25"], [None, 25]),
-        (",", ["1.234", '"1,234,567"'], [1.234, 1234567]),
+        (",", None, [41.25, 41250, None, 60.75, None, 1234.5, 1234, None]),
+        (";", None, [None, 41.25, 60.75, 60.75, 1234.5, None, 1234, 0.125]),
+        ("\t", None, [41.25, None, None, 60.75, None, 1234.5, 1234, None]),
+        (",", ",", [41250, 41.25, 60.75, None, 1234.5, None, 1234, 0.125]),
+        (";", ".", [41.25, 41250, None, 60.75, None, 1234.5, 1234, None]),
     ],
 )
-def test_separators_are_read_as_the_column_shows_or_not_at_all(
-    model, tmp_path, delimiter, cells, expected
+def test_a_number_s_meaning_comes_from_the_file_and_never_from_other_rows(
+    model, tmp_path, delimiter, decimal, expected
 ):
-    rows = [["Male", "White", cell, "School", "Care", "granted"] for cell in cells]
-    (tmp_path / "a.csv").write_text(lines(*map(delimiter.join, [HEADER.split(","), *rows])))
-    encoded, errors = model.schema.encode_frame(read_table(tmp_path / "a.csv", model.schema.names))
-    assert [None if at in errors else v for at, v in enumerate(encoded.values[:, 2])] == expected
-    assert all("ambiguous" in error.cause for error in errors.values())
+    def read(cells):
+        FRAME.head(len(cells)).assign(income=cells).to_csv(tmp_path / "a.csv", sep=delimiter)
+        frame = read_table(tmp_path / "a.csv", model.schema.names, decimal=decimal)
+        encoded, errors = model.schema.encode_frame(frame)
+        assert all("--decimal" in error.cause for error in errors.values())
+        return [None if at in errors else v for at, v in enumerate(encoded.values[:, 2])]
+
+    assert read(CELLS) == expected == [read([cell])[0] for cell in CELLS]
+
+
+def test_semicolons_are_found_though_every_column_has_a_comma(tmp_path):
+    (tmp_path / "a.csv").write_text("a, in kg;b, in m\n" + "1,5;2,5\n" * 50)
+    assert read_table(tmp_path / "a.csv", ["a, in kg"]).iloc[0].tolist() == ["1,5"]
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_a_formula_without_a_saved_result_is_refused(scored, engine):
+    frame = FRAME.astype(object).assign(unused="=1+1")
+    frame.loc[1, "income"] = 0
+    assert scored(partial(frame.to_excel, engine=engine), "a.xlsx").error.count() == 0
+    frame.loc[30, "income"] = "=20+20"
+    with pytest.raises(IfacError, match="row 32, column 'income': a formula has no saved result"):
+        scored(partial(frame.to_excel, engine=engine), "a.xlsx")
+
+
+def test_a_formula_counts_as_its_saved_result(model, scored):
+    def write(path):
+        with pd.ExcelWriter(path, engine="xlsxwriter") as book:
+            FRAME.to_excel(book, index=False)
+            book.sheets["Sheet1"].write_formula("C2", "=1*2", value=FRAME.income[0])
+
+    assert scored(write, "a.xlsx").probability.equals(model.decide(FRAME).probability)
 
 
 @pytest.mark.parametrize(

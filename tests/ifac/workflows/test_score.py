@@ -3,7 +3,7 @@
 import pandas as pd
 
 from harness.applicants import applicants, fitted
-from ifac.data.reading import CHUNK_ROWS
+from ifac.data.formats.header import CHUNK_ROWS
 from ifac.workflows.score import score_file
 from tests.support import ifac
 
@@ -34,3 +34,13 @@ def test_a_failure_leaves_the_output_and_the_input_untouched(model_folder, tmp_p
     assert "is the input" in ifac("score", model_folder, source, "--out", source, status=1).stderr
     assert (out.read_text(), source.read_text()) == ("yesterday's", content)
     assert sorted(tmp_path.iterdir()) == [source, out]
+
+
+def test_unseen_values_are_named_and_a_run_of_mostly_those_fails(model_folder, tmp_path):
+    frame, command = applicants(50), ("score", model_folder, tmp_path / "in.csv")
+    frame.assign(job=frame.job.mask(frame.index < 2, "Pilot")).to_csv(tmp_path / "in.csv")
+    done = ifac(*command, "--out", tmp_path / "out.csv")
+    assert "2 rows have values in 'job' that the model lacks: 'Pilot'." in done.stderr
+    frame.assign(sex=frame.sex.str[0]).sort_values("sex").to_csv(tmp_path / "in.csv")
+    done = ifac(*command, "--out", tmp_path / "out.csv", status=3)
+    assert all(part in done.stderr for part in ("50 rows have values in 'sex'", "'F'", "'M'"))

@@ -6,8 +6,9 @@ import pytest
 
 from harness.applicants import applicants
 from ifac import IfacError
-from ifac.core.spec import read_spec
+from ifac.core.spec import parse_spec, read_spec
 from ifac.data.reading import read_table
+from ifac.workflows.fit import fit
 from ifac.workflows.spec_template import draft
 from tests.ifac.tables import fit_at_possible_coverage
 from tests.support import ifac
@@ -147,3 +148,47 @@ def test_the_command_keeps_a_spec_that_was_edited(tmp_path):
     assert out.read_text() == "# mine"
     ifac(*command, "--reference", "sex=Male", "--force")
     assert list(read_spec(out).features) == ["race", "income", "education", "job"]
+
+
+def test_names_protected_traits_and_scores_are_no_legal_grounds():
+    frame, random = applicants(900), np.random.default_rng(0)
+    words = [f"Zu{a}{b}" for a in "abcdef" for b in "aeiou"]
+    frame = frame.rename(columns={"score": "engine"}).assign(
+        **{name: random.choice(words, 900) for name in ("FirstName", "surname", "applicant")},
+        job_name=random.choice(["Clerk", "Cook"], 900),
+        AGE=random.integers(18, 80, 900),
+        account_age=random.integers(30, size=900),
+        MARRIAGE=random.integers(4, size=900),
+        x7=random.choice(["Married", "Single"], 900),
+        utilisation=random.random(900),
+        y_pred=random.integers(2, size=900),
+    )
+    toml, notes = draft(frame, "loan", "granted", {"race": "White"})
+    features = tomllib.loads(toml)["features"]
+    grounded = [name for name, each in features.items() if each.get("grounded", True)]
+    assert grounded == ["income", "education", "job", "job_name", "account_age", "utilisation"]
+    assert features.keys() - grounded == {"sex", "AGE", "MARRIAGE", "x7"}
+    assert sum("protected trait" in note for note in notes) == 4
+    assert "Zu" not in toml
+    assert '# check_column = "engine"' in toml
+
+
+def test_rounding_changes_no_decision_on_a_column_of_two_fractions():
+    frame = applicants(900)
+    frame["term"] = np.where(frame.job == "Care", -2.2360679774997896, 0.4472135954999579)
+    model, _ = drafted(frame)
+    assert model.spec.features["term"].kind == "numeric"
+    items = model.schema.encode_frame(frame)[0].items
+    for rounded in (frame.term.round(4), frame.term.astype("float32").astype(float)):
+        assert (model.schema.encode_frame(frame.assign(term=rounded))[0].items == items).all()
+
+
+def test_fit_points_out_features_that_give_away_the_label_together():
+    frame = applicants(600).assign(letter=np.random.default_rng(0).integers(2, size=600))
+    frame["call"] = frame.letter ^ (frame.loan == "granted")
+    spec = tomllib.loads(draft(frame, "loan", "granted", REFERENCE)[0]) | {
+        "policy": {"kind": "full"}
+    }
+    assert "suggests a leak" in " ".join(fit(frame, parse_spec(spec))[1])
+    del spec["features"]["call"]
+    assert "leak" not in " ".join(fit(frame, parse_spec(spec))[1])

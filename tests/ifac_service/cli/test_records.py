@@ -13,15 +13,17 @@ def test_outcomes_export_and_erase_while_the_service_runs(server, tmp_path):
     ids = [server.predict(person, subject=subject)["id"] for person in people(3)]
     file = tmp_path / "outcomes.csv"
     rows = [
-        f"{ids[0]};GRANTED;2026-03-01",
+        f"{ids[0]};GRANTED;1 Mar 2026",
         f"{ids[1]};;",
         f"{ids[2]};refused;March",
         "none;refused;",
+        f"{ids[2]};refused;31.12.9999",
     ]
     file.write_text("\ufeffID;Outcome;observed_at\r\n" + "\r\n".join(rows))
     loaded = ifac("outcomes", file, cwd=server.folder, status=3)
     assert "recorded: 1." in loaded.stdout
     assert "row 4, column 'observed_at'" in loaded.stderr and "id 'none'" in loaded.stderr
+    assert "must be in the years 1900 to 2200" in loaded.stderr
     first = server.ok("GET", "/decisions", params={"subject": subject, "limit": 2})
     rest = server.ok("GET", "/decisions", params={"subject": subject, "after": first["next"]})
     found = first["decisions"] + rest["decisions"]

@@ -159,10 +159,22 @@ def test_erasure_reaches_a_jobs_pending_input(model, model_folder, database_url,
     with closing(Store(database_url)) as store:
         store.migrate()
         served = store.serve(store.register(model.to_files()))
-        job = submit(store, served, Upload(tmp_path / "in.csv", "", "caller", None, False))
+        job = submit(store, served, Upload(tmp_path / "in.csv", "", "caller", None, False, None))
         assert retention.erase(store, "s5") == (0, 2)
     with serving(model_folder, tmp_path, "--database", database_url) as server:
         table = pd.read_csv(io.BytesIO(result(server, job.id)))
         assert table.error.dropna().index.tolist() == [5, 605]
         assert server.ok("GET", "/decisions?subject=s5")["decisions"] == []
         assert len(server.ok("GET", "/decisions?subject=s6")["decisions"]) == 2
+
+
+def test_a_job_takes_a_decimal_mark_and_a_folder_and_names_unseen_values(server, model, tmp_path):
+    expected = model.decide(FRAME).probability
+    id = start(server, FRAME.to_csv(decimal=",", float_format="%.3f"), decimal=",")
+    assert pd.read_parquet(io.BytesIO(result(server, id, "parquet"))).probability.equals(expected)
+    FRAME.assign(job="Pilot").to_parquet(tmp_path / "in", partition_cols=["sex", "job"])
+    command = "score", "--server", server.url, tmp_path / "in", "--out", tmp_path / "out.csv"
+    assert (
+        "1,200 rows have values in 'job' that the model lacks: 'Pilot'"
+        in ifac(*command, status=3, env=os.environ | {"IFAC_KEY": server.keys["score"]}).stderr
+    )
