@@ -29,6 +29,7 @@ from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.clock import HOUR
 from ifac_service.domain.records import Outcome, PredictRequest
 from ifac_service.monitoring.exposition import exposition
+from ifac_service.monitoring.readiness import Readiness
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.store import Store
 
@@ -87,7 +88,7 @@ def replay(model: Model, before: Sequence[Person], people: Sequence[Person]) -> 
             log(hour + 1, before[at : at + 50])
         for step, part in enumerate(np.array_split(np.arange(len(people)), READINGS)):
             log(28 + 5 * step, [people[at] for at in part])
-            lines = exposition(store, model.version, 7).decode().splitlines()
+            lines = exposition(store, Readiness(store), model.version, 7).decode().splitlines()
             readings.append([x for x in lines if x.startswith(("ifac_drift", "ifac_model_info"))])
     return readings
 

@@ -134,6 +134,18 @@ groups:
             The replica answers 503 and decides nothing, and its log gives the database's error.
             Check the database and the network policy. The service recovers without a restart.
 
+      # Unready replicas get no traffic, so there are no failed requests to count.
+      - alert: IfacDatabaseUnwritable
+        expr: min without (instance, pod) (ifac_database_writable + (1 - ifac_database_up)) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A replica can read the decision log, but cannot write to it
+          runbook: >-
+            The replica is unready and decides nothing, and its log gives the database's error.
+            Look for a full disk, a standby in the primary's place, or a lock that is held. The
+            service recovers without a restart.
+
       - alert: IfacErrors
         expr: |
           sum by (namespace, job) (rate(ifac_requests_total{status=~"5..", route!~"/livez|/readyz|/metrics"}[5m]))

@@ -118,6 +118,7 @@ tests:
       - *up
       - {series: 'ifac_database_up{job="ifac", instance="a"}', values: 1x120}
       - {series: 'ifac_database_up{job="ifac", instance="b"}', values: 0x120}
+      - {series: 'ifac_database_writable{job="ifac", instance="b"}', values: 0x120}
       - {series: 'ifac_review_queue_age_seconds{job="ifac", instance="a"}', values: 700000x120}
       - *answered
       - {series: 'ifac_requests_total{job="ifac", route="/predict", status="429"}', values: 0+20x120}
@@ -134,6 +135,16 @@ tests:
           - {labels: '{alertname="IfacErrors"}', value: 1}
           - {labels: '{alertname="IfacOverloaded"}', value: 1}
           - {labels: '{alertname="IfacSlow"}', value: 1}
+
+  - name: a database that takes no writes, and so no traffic
+    interval: 1m
+    input_series:
+      - *up
+      - {series: 'ifac_database_up{job="ifac", instance="a"}', values: 1x10}
+      - {series: 'ifac_database_writable{job="ifac", instance="a"}', values: 1 1 0x8}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m, exp_samples: []}
+      - {expr: *firing, eval_time: 5m, exp_samples: [{labels: '{alertname="IfacDatabaseUnwritable"}', value: 1}]}
 
   - name: every replica is down, and then gone
     interval: 1m

@@ -7,6 +7,7 @@ from grafana_foundation_sdk.models.dashboard import (
     DynamicConfigValue,
     FieldColorModeId,
     VariableRefresh,
+    VariableSort,
 )
 
 SOURCE = DataSourceRef(type_val="prometheus", uid="${datasource}")
@@ -20,8 +21,14 @@ SHARE = "percentunit"
 
 def fairness() -> dashboard.Dashboard:
     board = _board("ifac-fairness", "IFAC fairness", "now-7d")
-    board.with_variable(_variable("model", f"ifac_coverage_target{{{SERVICE}}}"))
-    board.with_variable(_variable("source", f'ifac_coverage_target{{{SERVICE}, model="$model"}}'))
+    # Grafana opens on a list's first entry: the model that is served now, and its requests.
+    board.with_variable(
+        dashboard.CustomVariable("versions").values("served : model_info,all : coverage_target")
+    )
+    now = f"query_result(max by (model) (ifac_${{versions}}{{{SERVICE}}}))"
+    board.with_variable(_variable("model", "").query(now).regex('/model="([^"]*)"/'))
+    sources = _variable("source", f'ifac_coverage_target{{{SERVICE}, model="$model"}}')
+    board.with_variable(sources.sort(VariableSort.ALPHABETICAL_DESC))
     board.with_variable(_variable("stage", f"ifac_positive_decision_rate_cases{{{MODEL}}}"))
     groups = _variable("group", f"ifac_abstention_rate_cases{{{MODEL}}}")
     board.with_variable(groups.multi(True).include_all(True))
@@ -68,7 +75,7 @@ def service() -> dashboard.Dashboard:
     board = _board("ifac-service", "IFAC service", "now-6h")
     for title, unit, query in (
         ("Replicas up", "none", f"sum(up{{{SERVICE}}})"),
-        ("Replicas with a database", "none", f"sum(ifac_database_up{{{SERVICE}}})"),
+        ("Replicas that can log", "none", f"sum(ifac_database_writable{{{SERVICE}}})"),
         ("Paused", "bool_yes_no", f"max(ifac_paused{{{SERVICE}}})"),
         ("Open cases", "short", f"max(ifac_review_queue_length{{{SERVICE}}})"),
     ):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from ifac.base_model.convert.verification import TOLERANCE
+from ifac.base_model.runtime import TOLERANCE
 from ifac.base_model.wrappers import THRESHOLD_WRAPPERS, flatten, library_of
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError

@@ -15,6 +15,9 @@ from ifac.core.spec import BaseSpec
 from ifac.data.encoding.projection import Projection
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
 
+#: A stored model's probabilities may differ from the original's by this much.
+TOLERANCE = 1e-4
+
 
 class Graph:
     """An ONNX graph that gives a row the same result in any batch."""

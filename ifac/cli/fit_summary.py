@@ -74,8 +74,8 @@ def print_conclusion(model: Model) -> None:
 
 def _print_diagnostics(diagnostics: Diagnostics) -> None:
     print(
-        f"\nThe reference score explains {diagnostics.explained:.1%} of the variance of the model's "
-        "log-odds, on held-out rows."
+        f"\nThe reference score explains {diagnostics.explained:.1%} of the variance of the "
+        "model's log-odds, on held-out rows."
     )
     if diagnostics.proxies:
         print(f"It gives these proxies the reference group's value: {listed(diagnostics.proxies)}.")

@@ -23,9 +23,10 @@ from ifac.data.formats.delimited import read_delimited
 from ifac.data.formats.header import Wanted
 from ifac.data.formats.json_lines import read_json_lines
 from ifac.data.formats.parquet import part_tables, parts_of, read_parquet
+from ifac.data.formats.source import Source
 from ifac.data.formats.workbook import read_workbook
 
-_Reader = Callable[[Path, Wanted], Iterator[pd.DataFrame]]
+_Reader = Callable[[Source, Wanted], Iterator[pd.DataFrame]]
 _READERS: dict[str, _Reader] = {
     ".csv": read_delimited,
     ".tsv": read_delimited,
@@ -65,14 +66,17 @@ def read_chunks(
     *,
     others: bool = False,
     decimal: DecimalMark | None = None,
+    ending: str | None = None,
 ) -> Iterator[pd.DataFrame]:
     """The named columns, a bounded number of rows at a time, and at least one frame.
 
     With `others`, all columns come as the file names them, and `names` only locate the header.
-    `decimal` overrules the decimal mark that the file's format implies.
+    `decimal` overrules the decimal mark that the file's format implies, and `ending` the end of
+    its name.
     """
+    source = Source(path, (ending or path.name).lower())
     with naming(path):
-        for frame in _reader(path)(path, Wanted(names, optional, others)):
+        for frame in _reader(source)(source, Wanted(names, optional, others)):
             yield with_decimal(frame, decimal)
 
 
@@ -99,6 +103,9 @@ def naming(path: Path) -> Iterator[None]:
     """Turns what the libraries raise for a bad file into an `IfacError` that names it."""
     try:
         yield
+    except MemoryError:
+        # Arrow's is one of its own errors too, and no fault of the file's content.
+        raise
     except _READ_ERRORS as error:
         cause = str(error).strip().partition("\n")[0]
         if isinstance(error, UnicodeError) or re.search("invalid (utf8|unicode)", str(error), re.I):
@@ -106,14 +113,14 @@ def naming(path: Path) -> Iterator[None]:
         raise IfacError(f"{path}: {cause}") from None
 
 
-def _reader(path: Path) -> _Reader:
+def _reader(source: Source) -> _Reader:
+    path = source.path
     if path.is_dir():
         return read_parquet
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in _READERS:
+    if source.suffix not in _READERS:
         raise IfacError(f"the name must end in one of {listed(_READERS)}")
     if not path.is_file():
         raise IfacError("no such file")
     if not path.stat().st_size:
         raise IfacError("the file is empty")
-    return _READERS[suffix]
+    return _READERS[source.suffix]

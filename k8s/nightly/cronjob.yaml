@@ -10,11 +10,12 @@ spec:
   startingDeadlineSeconds: 3600
   jobTemplate:
     spec:
-      backoffLimit: 3
+      # Each try rides out an outage of ten minutes.
+      backoffLimit: 6
       activeDeadlineSeconds: 21600
       podFailurePolicy:
         rules:
-          # Some rows were bad. The result is written, and another try would give the same.
+          # Some rows were bad, or most unseen. The result is written, and another try would give the same.
           - action: FailJob
             onExitCodes: {operator: In, values: [3]}
       template:

@@ -6,6 +6,7 @@ from contextlib import ExitStack, asynccontextmanager
 
 from litestar import Litestar, Router
 
+from ifac.model import model_folder
 from ifac_service import routes
 from ifac_service.api.access import AccessMiddleware
 from ifac_service.api.errors import problem_response
@@ -63,6 +64,9 @@ def create_app(
 
 def _open_state(settings: Settings, version: str) -> AppState:
     store = Store(settings.database_url)
+    if settings.model and not store.files(version):
+        # A purge has dropped it since the server started, as no decision needed it.
+        store.register(model_folder.read(settings.model))
     model = store.serve(version)
     decision_service = DecisionService(store, model, settings.audit_rate)
     return AppState(

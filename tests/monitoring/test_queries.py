@@ -63,7 +63,12 @@ def ask(server):
 def filled(model):
     """Fills in the dashboards' variables, as Grafana does."""
     values = {"namespace": ".*", "job": "ifac", "model": model.version, "source": "online"}
-    values |= {"stage": "automated", "group": GROUP, "__rate_interval": "1m"}
+    values |= {
+        "stage": "automated",
+        "group": GROUP,
+        "__rate_interval": "1m",
+        "versions": "model_info",
+    }
     return lambda query: Template(query).substitute(values)
 
 
@@ -99,7 +104,7 @@ def test_every_panel_has_the_series_that_it_is_about(ask, filled, model):
         ({"fair_certain", "unfair_certain", "unseen_value"}, "Decisions by reason"),
         (set(FEATURES), "Input drift (PSI)"),
         ({"favourable", "unfavourable"}, "Decisions with an outcome"),
-        ({""}, "Replicas up|Replicas with a database|Paused|Open cases"),
+        ({""}, "Replicas up|Replicas that can log|Paused|Open cases"),
         ({"/predict", "/predict/batch", "/outcomes"}, "Requests by route"),
         ({"200"}, "Requests by status"),
         ({"a", "b"}, "Requests by replica"),
@@ -129,14 +134,22 @@ def test_panels_do_not_add_up_the_replicas_rates(ask, filled, server):
     assert shown(ask, filled, "Replicas up") == {"": 2}
     for title, panel in PANELS.items():
         for target in panel["targets"]:
-            own = re.search(r"_total|_bucket|\bup\{|_database_up|_model_info", target["expr"])
+            own = re.search(r"_total|_bucket|\bup\{|_database_writable|_model_info", target["expr"])
             assert ("sum" if own else "max") in re.findall(r"\w+", target["expr"]), title
 
 
 def test_the_variables_offer_their_values(ask, filled, model):
-    expected = {"namespace": set(), "job": {"ifac"}, "model": {model.version}}
+    expected = {"namespace": set(), "job": {"ifac"}}
     expected |= {"source": {"online"}, "stage": STAGES, "group": GROUPS}
     for variable in (each for board in BOARDS for each in board["templating"]["list"][1:]):
+        if variable["name"] == "versions":
+            assert variable["query"].startswith("served : model_info,")
+            continue
+        if variable["name"] == "model":
+            query = re.fullmatch(r"query_result\((.*)\)", variable["query"])[1]
+            served = ask("query", query=filled(query))["result"]
+            assert [series["metric"] for series in served] == [{"model": model.version}]
+            continue
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         offered = ask(f"label/{label}/values", **{"match[]": filled(series)})
         assert set(offered or []) == expected[variable["name"]]

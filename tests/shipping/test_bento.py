@@ -55,9 +55,10 @@ def elsewhere(built, newer, tmp_path_factory):
     """Another store, with the Bento and then a newer model."""
     home = tmp_path_factory.mktemp("elsewhere")
     run(built.home, BENTOML, "export", built.tag, home / "export.bento")
-    # As the docs say: BentoML does not keep the files' modes.
-    run(home, "sh", "-c", 'umask 077 && "$@"', "-", BENTOML, "import", home / "export.bento")
-    run(home, IFAC, "build", newer[1])
+    run(home, IFAC, "import", home / "export.bento")
+    run(home, IFAC, "build", newer[1], "--out", home / "newer.bento")
+    private = [*home.rglob("neighbours.npz"), home / "newer.bento"]
+    assert len(private) > 2 and not any(path.stat().st_mode & 0o077 for path in private)
     return home
 
 

@@ -44,7 +44,7 @@ def test_a_rollout_under_load_fails_no_request_and_loses_no_decision(
 
     def load(http):
         while not done.wait(0.01):
-            request = {"features": persons[(number := next(numbers)) % 100], "id": str(number)}
+            request = {"features": persons[next(numbers) % 100]}
             answer = http.post("/predict", json=request).raise_for_status().json()
             answers[answer["id"]] = answer["model"]
 
@@ -65,6 +65,10 @@ def test_a_rollout_under_load_fails_no_request_and_loses_no_decision(
         http = httpx.Client(base_url=url, headers=key, timeout=120, trust_env=False)
         stack.enter_context(http)
         wait_for(lambda: http.get("/readyz").is_success)
+        # The proxy gives a request without a key its own, and passes a caller's on.
+        retried = {"json": {"features": persons[0]}, "headers": {"Idempotency-Key": "a"}}
+        (id,) = {http.post("/predict", **retried).json()["id"] for _ in range(2)}
+        answers[id], _ = model.version, next(numbers)
         stack.callback(done.set)
         clients = [threads.submit(load, http) for _ in range(8)]
         for server in servers:
@@ -77,9 +81,9 @@ def test_a_rollout_under_load_fails_no_request_and_loses_no_decision(
         for client in clients:
             client.result()
 
-    sent = next(numbers)
+    sent, models = next(numbers), list(answers.values())
     assert len(answers) == sent > 300
-    assert (answers["0"], answers[str(sent - 1)]) == (model.version, newer[0].version)
+    assert (models[0], models[-1]) == (model.version, newer[0].version)
     with psycopg.connect(database) as connection:
         logged = connection.execute("SELECT id, model FROM decisions").fetchall()
     assert sorted(logged) == sorted(answers.items())

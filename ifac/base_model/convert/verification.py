@@ -5,13 +5,11 @@ import numpy as np
 from ifac.base_model.convert.alignment import Aligner, ConvertedModel, without_nan
 from ifac.base_model.convert.errors import ConversionError
 from ifac.base_model.input_mapping import Tensor
-from ifac.base_model.runtime import Supplied
+from ifac.base_model.runtime import TOLERANCE, Supplied
 from ifac.core.arrays import Array
 from ifac.core.errors import listed
 from ifac.data.encoding.schema import Rows
 
-#: A stored model's probabilities may differ from the original's by this much.
-TOLERANCE = 1e-4
 #: A user's model is checked on at most this many rows.
 SAMPLE = 2000
 

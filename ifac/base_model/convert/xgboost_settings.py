@@ -18,7 +18,8 @@ from xgboost import Booster, XGBClassifier
 from ifac.base_model.convert import xgboost_model
 from ifac.base_model.convert.alignment import Aligner, tensor
 from ifac.base_model.convert.errors import ConversionError
-from ifac.base_model.convert.verification import TOLERANCE, mismatches
+from ifac.base_model.convert.verification import mismatches
+from ifac.base_model.runtime import TOLERANCE
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError
 

@@ -3,7 +3,6 @@
 import csv
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,21 +15,21 @@ from ifac.core.arrays import Array
 from ifac.core.errors import IfacError
 from ifac.core.numbers import SEMICOLONS, STATED, TABS
 from ifac.data.encoding.series import NUMBER_FORMAT
-from ifac.data.formats import text_files
 from ifac.data.formats.header import TITLE_ROWS, Wanted, refuse_totals
+from ifac.data.formats.source import CHUNK_BYTES, Source
 from ifac.data.frames import from_arrow
 
 #: Each delimiter, with what it says of the numbers between it.
 _DELIMITERS = {",": STATED["."], ";": SEMICOLONS, "\t": TABS, "|": TABS}
 
 
-def read_delimited(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
+def read_delimited(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
     """The wanted columns as text, without the title and the blank rows."""
-    delimiter, top = _top_rows(path, wanted)
+    delimiter, top = _top_rows(source, wanted)
     at, header = wanted.find_header(top)
     names, places = wanted.choose(header)
     last: tuple[int, list[Any]] = 0, []
-    for numbers, batch in _batches(path, delimiter, at, len(header)):
+    for numbers, batch in _batches(source, delimiter, at, len(header)):
         # The header is read too, so that a file of no rows still gives a frame.
         kept = (numbers > at + 1) & ~_blank_rows(batch)
         table = pa.table([batch.column(place) for place in places], names)
@@ -43,15 +42,15 @@ def read_delimited(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
     refuse_totals(*last)
 
 
-def _top_rows(path: Path, wanted: Wanted) -> tuple[str, list[list[str]]]:
+def _top_rows(source: Source, wanted: Wanted) -> tuple[str, list[list[str]]]:
     """The delimiter that gives the best header, and the first rows as it parts them."""
     lines, size = [], 0
     # A quoted cell can hold line ends, so there may be more lines than rows.
-    for _, line in islice(text_files.numbered_lines(path), 10 * TITLE_ROWS):
+    for _, line in islice(source.lines(), 10 * TITLE_ROWS):
         lines.append(line)
-        if (size := size + len(line)) > text_files.CHUNK_BYTES:
+        if (size := size + len(line)) > CHUNK_BYTES:
             break
-    tabs = path.name.lower().endswith((".tsv", ".tsv.gz"))
+    tabs = source.suffix == ".tsv"
     tops = {delimiter: _parse(lines, delimiter) for delimiter in ("\t" if tabs else _DELIMITERS)}
     best = max(tops, key=lambda each: max(map(wanted.likeness, tops[each]), default=(0, 0)))
     return best, tops[best]
@@ -68,7 +67,7 @@ def _parse(lines: list[str], delimiter: str) -> list[list[str]]:
 
 
 def _batches(
-    path: Path, delimiter: str, skip: int, width: int
+    source: Source, delimiter: str, skip: int, width: int
 ) -> Iterator[tuple[Array, pa.RecordBatch]]:
     """The rows after the first `skip`, with their numbers in the file."""
     skipped: list[int] = []
@@ -87,7 +86,7 @@ def _batches(
     reading = pyarrow.csv.ReadOptions(
         column_names=columns,
         skip_rows_after_names=skip,
-        block_size=text_files.CHUNK_BYTES,
+        block_size=CHUNK_BYTES,
         use_threads=False,
     )
     parsing = pyarrow.csv.ParseOptions(
@@ -101,7 +100,7 @@ def _batches(
     )
     start = skip + 1
     try:
-        with text_files.open_bytes(path) as stream:
+        with source.open() as stream:
             for batch in pyarrow.csv.open_csv(stream, reading, parsing, converting):
                 if len(batch):
                     numbers = np.arange(start, start + len(batch) + len(skipped))
@@ -112,7 +111,7 @@ def _batches(
         if ragged:
             raise IfacError(ragged[0]) from None
         if "straddl" in str(error):
-            limit = text_files.CHUNK_BYTES >> 20
+            limit = CHUNK_BYTES >> 20
             raise IfacError(f"a row is longer than {limit} MiB; is a quote left open?") from None
         raise
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,17 +11,17 @@ import pandas as pd
 from ifac.core.errors import IfacError
 from ifac.data.encoding.series import no_such_column
 from ifac.data.formats.header import MOST_READ, Wanted, refuse_width, rows_per_chunk
-from ifac.data.formats.text_files import numbered_lines
+from ifac.data.formats.source import Source
 
 _DECODER = msgspec.json.Decoder(dict[str, Any])
 _Record = dict[str, Any]
 
 
-def read_json_lines(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
+def read_json_lines(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
     """The wanted keys of each line's object. An optional one is a column from its first use on."""
     name_of = lru_cache(4 * MOST_READ)(wanted.spellings.find)
-    names = _keys(path, wanted) if wanted.others else _required(path, wanted, name_of)
-    records = _records(path)
+    names = _keys(source, wanted) if wanted.others else _required(source, wanted, name_of)
+    records = _records(source)
     if not wanted.others:
         records = ((at, _named(at, record, name_of)) for at, record in records)
     first = True
@@ -34,8 +33,8 @@ def read_json_lines(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
         first = False
 
 
-def _records(path: Path) -> Iterator[tuple[int, _Record]]:
-    for number, line in numbered_lines(path):
+def _records(source: Source) -> Iterator[tuple[int, _Record]]:
+    for number, line in source.lines():
         try:
             if line.strip():
                 yield number, _DECODER.decode(line)
@@ -56,11 +55,11 @@ def _named(number: int, record: _Record, name_of: Callable[[str], str | None]) -
     return named
 
 
-def _required(path: Path, wanted: Wanted, name_of: Callable[[str], str | None]) -> list[str]:
+def _required(source: Source, wanted: Wanted, name_of: Callable[[str], str | None]) -> list[str]:
     """The required names, once each has been seen. Usually the first line has them all."""
     absent: set[str | None] = set(wanted.names)
     first: _Record = {}
-    for _, record in _records(path):
+    for _, record in _records(source):
         first = first or record
         absent -= set(map(name_of, record))
         if not absent:
@@ -68,9 +67,9 @@ def _required(path: Path, wanted: Wanted, name_of: Callable[[str], str | None]) 
     raise no_such_column([name for name in wanted.names if name in absent], list(first))
 
 
-def _keys(path: Path, wanted: Wanted) -> list[str]:
+def _keys(source: Source, wanted: Wanted) -> list[str]:
     keys: _Record = {}
-    for _, record in _records(path):
+    for _, record in _records(source):
         keys |= record
         refuse_width(len(keys), MOST_READ)
     return wanted.choose(list(keys))[0]

@@ -2,7 +2,10 @@
 
 import json
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
@@ -14,8 +17,10 @@ import pyarrow.parquet
 
 from ifac.core.errors import IfacError
 from ifac.data.formats.header import Wanted, rows_per_chunk
+from ifac.data.formats.source import CHUNK_BYTES, Source
 from ifac.data.frames import from_arrow
 
+MOST_UNPACKED = 16 << 30
 _NULL_PARTITIONS = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 
@@ -28,9 +33,18 @@ class Part:
     partition: dict[str, str | None]
 
 
-def read_parquet(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
+def read_parquet(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
     """The wanted columns of all parts, one part after another. No other column is unpacked."""
-    start = 1
+    path, start = source.path, 1
+    # The name `.parquet.gz` is also given to plain files whose pages are compressed with gzip.
+    if (
+        source.name.endswith(".gz")
+        and path.is_file()
+        and pa.OSFile(str(path)).read_at(4, 0) != b"PAR1"
+    ):
+        with _unpacked(source) as plain:
+            yield from read_part(Part(plain, {}), wanted, start)
+        return
     for part in parts_of(path):
         try:
             for frame in read_part(part, wanted, start):
@@ -40,6 +54,19 @@ def read_parquet(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
             if part.path == path:
                 raise
             raise IfacError(f"in {part.path.relative_to(path)}, {error}") from None
+
+
+@contextmanager
+def _unpacked(source: Source) -> Iterator[Path]:
+    """Parquet is read from its end, so it is unpacked first: into a file that has no name."""
+    with source.open() as packed, tempfile.TemporaryFile() as file:
+        # It leaves room for the others who use that disk.
+        room = min(MOST_UNPACKED, shutil.disk_usage(tempfile.gettempdir()).free // 2)
+        while data := packed.read(CHUNK_BYTES):
+            if (room := room - file.write(data)) < 0:
+                raise IfacError("unpacked, it is too large for the temporary folder")
+        file.flush()
+        yield Path(f"/dev/fd/{file.fileno()}")
 
 
 def parts_of(path: Path) -> list[Part]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from io import BytesIO
 from itertools import islice
-from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
@@ -17,15 +16,16 @@ from ifac.core.numbers import TYPED
 from ifac.core.values import text
 from ifac.data.encoding.series import NUMBER_FORMAT
 from ifac.data.formats.header import TITLE_ROWS, Wanted, refuse_totals, rows_per_chunk
+from ifac.data.formats.source import Source
 
 #: Sheets are streamed. The rest of a workbook, its text above all, is held in memory.
 MOST_UNPACKED = 128 << 20
 _LAST_ROW = 1_048_576
 
 
-def read_workbook(path: Path, wanted: Wanted) -> Iterator[pd.DataFrame]:
+def read_workbook(source: Source, wanted: Wanted) -> Iterator[pd.DataFrame]:
     """The wanted columns of the first sheet that has most of them, without blank rows."""
-    content = path.read_bytes()
+    content = source.path.read_bytes()
     uncalculated = _inspect(content)
     sheets = _sheets(content, formulas=False)
     tops = [list(islice(sheet.iter_rows(values_only=True), TITLE_ROWS)) for sheet in sheets]

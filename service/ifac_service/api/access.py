@@ -27,7 +27,7 @@ class AccessMiddleware(ASGIMiddleware):
             return
         await authorize(app_state(scope), route, scope, dict(scope["headers"]))
         with ExitStack() as place:
-            place.enter_context(route.bulkhead)
+            place.enter_context(route.bulkhead.place(scope.get("user")))
 
             async def leave_and_send(message: Message) -> None:
                 place.close()
@@ -38,13 +38,16 @@ class AccessMiddleware(ASGIMiddleware):
 
 async def authorize(state: AppState, route: Route, scope: Scope, headers: Headers) -> None:
     """Puts the caller in `scope["user"]`, unless the route is public; or refuses the request."""
-    auth_off, public = state.settings.auth == "off", route.roles is None
+    auth_off, public = state.settings.auth != "on", route.roles is None
     if route.page or (auth_off and not public):
         # Here a browser needs no secret to be let in, so another site's page could use it.
         access.refuse_other_sites(headers, allow_links=route.page and route.method == "GET")
         if auth_off:
             address = scope["server"][0] if scope["server"] else "localhost"
             access.refuse_other_hosts(headers, address, state.settings.allowed_hosts)
+        if state.settings.auth == "local":
+            client = scope["client"][0] if scope["client"] else "localhost"
+            access.refuse_remote(headers, client)
     if route.roles is None:
         return
     caller = ANYONE if auth_off else access.bearer(headers, state.keyring)
@@ -59,5 +62,5 @@ async def authorize(state: AppState, route: Route, scope: Scope, headers: Header
 async def _signed_in(state: AppState, scope: Scope) -> Caller | None:
     if not (token := ASGIConnection(scope).cookies.get(SESSION_COOKIE)):
         return None
-    with QUERIES:
+    with QUERIES.place(None):
         return state.keyring.find(await QUERIES.run(lambda: session_key(state.store, token)))

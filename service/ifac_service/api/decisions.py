@@ -23,7 +23,6 @@ from ifac_service.store.history import history_of, of_subject
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.store import Store
 
-MAX_ROWS = 10_000
 routes = Routes()
 
 
@@ -82,29 +81,34 @@ class Histories(Struct):
 async def predict(
     data: JSONBody[PredictRequest],
     caller: Injected[Caller],
+    idempotency_key: Injected[str | None],
     decision_service: Injected[DecisionService],
     batcher: Injected[Batcher],
 ) -> Answer:
-    """Decide about one person."""
-    return await batcher.submit(decision_service.validate(data, caller.name))
+    """Decide about one person. An `id` or an Idempotency-Key header makes a retry safe."""
+    return await batcher.submit(decision_service.validate(data, caller.name, idempotency_key))
 
 
 @routes.add("POST", "/predict/batch", ("score",), bulkhead=BATCHES, body_limit=LARGE_BODY)
 def predict_batch(
-    data: JSONBody[Batch], caller: Injected[Caller], decision_service: Injected[DecisionService]
+    data: JSONBody[Batch],
+    caller: Injected[Caller],
+    idempotency_key: Injected[str | None],
+    decision_service: Injected[DecisionService],
 ) -> Answers:
     """Decide up to 10,000 rows. A bad row gets its own error."""
-    _refuse_many(len(data.rows), "rows")
 
-    def validate(row: msgspec.Raw) -> ValidatedRequest | RequestError:
+    def validate(at: int, row: msgspec.Raw) -> ValidatedRequest | RequestError:
         if len(row) > SMALL_BODY:
             return TooLarge(f"The row is over the limit of {SMALL_BODY:,} bytes.")
+        row_key = idempotency_key and f"{idempotency_key}\n{at}"
         try:
-            return decision_service.validate(decode_json(row, PredictRequest), caller.name)
+            return decision_service.validate(decode_json(row, PredictRequest), caller.name, row_key)
         except RequestError as error:
-            return error.with_traceback(None)
+            # A copy, since the tracebacks would keep every bad row in memory.
+            return type(error)(error.detail, error.field)
 
-    rows = list(map(validate, data.rows))
+    rows = [validate(at, row) for at, row in enumerate(data.rows)]
     valid = [row for row in rows if isinstance(row, ValidatedRequest)]
     decided = iter(decision_service.decide(valid) if valid else ())
     results = (next(decided) if isinstance(row, ValidatedRequest) else row for row in rows)
@@ -118,7 +122,6 @@ def post_outcomes(
     data: JSONBody[Outcomes], caller: Injected[Caller], store: Injected[Store]
 ) -> Receipt:
     """Record up to 10,000 true labels. A correction replaces the old label."""
-    _refuse_many(len(data.outcomes), "outcomes")
     result = record_outcomes(store, data.outcomes, caller.owner)
     rejected = [Rejected(each.id, as_problem(each.error)) for each in result.rejected]
     return Receipt(result.recorded, rejected)
@@ -139,8 +142,3 @@ def get_decision(
 ) -> History:
     """Get a decision with its verdict and outcome; for reviewers, also its evidence."""
     return history_of(store, find_record(store, path_id, caller.owner), caller)
-
-
-def _refuse_many(count: int, field: str) -> None:
-    if count > MAX_ROWS:
-        raise TooLarge(f"A request takes at most {MAX_ROWS:,} {field}, not {count:,}.", field)

@@ -28,14 +28,12 @@ _STATUSES: dict[type[errors.RequestError], int] = {
     errors.UnsupportedMediaType: 415,
     errors.InvalidInput: 422,
     errors.Overloaded: 429,
-    errors.NoRoomForUpload: 503,
+    errors.NoRoomForUpload: 507,
 }
 _HEADERS: dict[type[Exception], dict[str, str]] = {
     errors.NotAuthenticated: {"www-authenticate": "Bearer"},
     errors.Overloaded: {"retry-after": "1"},
-    errors.NoRoomForUpload: {"retry-after": "60"},
     errors.DatabaseUnavailable: {"retry-after": "1"},
-    errors.DuplicateRow: {"retry-after": "1"},
 }
 #: Litestar's messages about a form start a field's place with `data`, the handler's parameter.
 _DATA = re.compile(r" - at `\$\.data`$|(?<= - at `\$)\.data(?=\.)")
@@ -80,7 +78,7 @@ def headers_for(error: Exception) -> dict[str, str]:
     if isinstance(error, MethodNotAllowedException):
         methods = (error.headers or {})["allow"].split(", ")
         return {"allow": ", ".join(method for method in sorted(methods) if method != "OPTIONS")}
-    return _HEADERS.get(type(error), {})
+    return next((headers for kind, headers in _HEADERS.items() if isinstance(error, kind)), {})
 
 
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:

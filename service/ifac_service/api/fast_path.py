@@ -8,7 +8,7 @@ from ifac_service.api.access import authorize
 from ifac_service.api.decisions import predict
 from ifac_service.api.errors import problem_response
 from ifac_service.api.middleware import remember_error
-from ifac_service.api.requests import StrictRequest, decode_json, read_json
+from ifac_service.api.requests import StrictRequest, decode_json, idempotency_key_in, read_json
 from ifac_service.api.routing import Route
 from ifac_service.api.state import AppState
 from ifac_service.domain.records import PredictRequest
@@ -35,10 +35,14 @@ class PredictFastPath:
         scope["route_handler"], headers = self._handler, dict(scope["headers"])
         try:
             await authorize(state, route, scope, headers)
-            with route.bulkhead:
+            route.bulkhead.enter(caller := scope["user"])
+            try:
                 body = await read_json(headers, receive, route.body_limit)
                 data = decode_json(body, PredictRequest)
-                answer = await predict(data, scope["user"], state.decision_service, state.batcher)
+                key = idempotency_key_in(headers)
+                answer = await predict(data, caller, key, state.decision_service, state.batcher)
+            finally:
+                route.bulkhead.leave(caller)
             body = _encode(answer)
         except Exception as error:
             await remember_error(error, scope)

@@ -15,16 +15,18 @@ from ifac_service.api.requests import StrictRequest, media_type
 from ifac_service.api.routing import Routes
 from ifac_service.api.state import Injected
 from ifac_service.decisions.bulkheads import UPLOADS
-from ifac_service.domain.errors import Conflict, InvalidInput, NoRoomForUpload, UnsupportedMediaType
-from ifac_service.domain.field_types import MAX_TEXT_LENGTH
+from ifac_service.domain.disks import spare_bytes
+from ifac_service.domain.errors import Conflict, NoRoomForUpload, UnsupportedMediaType
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import Job
+from ifac_service.domain.settings import Settings
 from ifac_service.jobs.intake import MAX_BYTES, Upload, submit
 from ifac_service.jobs.results import describe, result_tables
 from ifac_service.store.jobs import end_job, find_job
 from ifac_service.store.store import Store
 
 routes = Routes()
+_NO_ROOM = "The server's temporary folder has no room for the upload."
 _FORMATS = {media: format for format, media in MEDIA_TYPES.items()}
 
 
@@ -56,21 +58,19 @@ async def post_job(
     request: StrictRequest,
     params: Injected[JobOptions],
     caller: Injected[Caller],
+    idempotency_key: Injected[str | None],
     store: Injected[Store],
     model: Injected[Model],
+    settings: Injected[Settings],
 ) -> Job:
     """Store a file as a job. An Idempotency-Key header makes it safe to send again."""
     suffix = _file_suffix(request)
-    idempotency_key = request.headers.get("idempotency-key") or None
-    if idempotency_key and len(idempotency_key) > MAX_TEXT_LENGTH:
-        detail = f"Idempotency-Key is over {MAX_TEXT_LENGTH} characters."
-        raise InvalidInput(detail, "Idempotency-Key")
-    with tempfile.NamedTemporaryFile(suffix=suffix) as file:
+    with tempfile.TemporaryFile() as file:
         sha256 = await _save_body(request, file)
-        upload = Upload(
-            Path(file.name), sha256, caller.name, idempotency_key, params.review, params.decimal
-        )
-        return await UPLOADS.run(lambda: describe(store, submit(store, model, upload)))
+        options = params.review, params.decimal
+        upload = Upload(file.fileno(), suffix, sha256, caller.name, idempotency_key, *options)
+        url = settings.database_url
+        return await UPLOADS.run(lambda: describe(store, submit(store, url, model.version, upload)))
 
 
 @routes.add("GET", "/jobs/{id}", ("score",), quiet=True)
@@ -119,11 +119,15 @@ def _file_suffix(request: StrictRequest) -> str:
 async def _save_body(request: StrictRequest, file: IO[bytes]) -> str:
     """Returns the body's SHA-256."""
     checksum = hashlib.sha256()
+    folder = Path(tempfile.gettempdir())
     try:
         async for part in request.stream():
+            # The database may be on the same disk.
+            if spare_bytes(folder) < len(part):
+                raise NoRoomForUpload(_NO_ROOM)
             checksum.update(part)
             file.write(part)
         file.flush()
     except OSError:
-        raise NoRoomForUpload("The server has no room for the upload.") from None
+        raise NoRoomForUpload(_NO_ROOM) from None
     return checksum.hexdigest()

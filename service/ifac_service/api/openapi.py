@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from typing import Any, get_type_hints
 
 import msgspec
+import numpy as np
 from litestar import Litestar
 from litestar.handlers import HTTPRouteHandler
 from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
+from ifac.core.arrays import Array
+from ifac.core.rates import LEAST_ROWS
 from ifac.data.encoding.column import Column
-from ifac.data.encoding.schema import Schema
 from ifac.model.model import Model
 from ifac_service.api.routing import Route
 from ifac_service.api.state import DEPENDENCIES
@@ -42,11 +44,14 @@ BENTOML_SCHEMA: Json = {
 }
 
 
-def features_schema(schema: Schema) -> Json:
+def features_schema(model: Model) -> Json:
     """The JSON Schema of a request's `features`."""
+    schema = model.schema
+    counts = np.split(np.array(model.baseline.items), schema.offsets[1:-1])
+    columns = zip(schema.columns, counts, strict=True)
     return {
         "type": "object",
-        "properties": {column.name: _column(column) for column in schema.columns},
+        "properties": {column.name: _column(column, rows) for column, rows in columns},
         "required": schema.names,
     }
 
@@ -76,7 +81,7 @@ def _schemas(handlers: Sequence[HTTPRouteHandler], model: Model) -> Json:
         kind for kind in types if isinstance(kind, type) and issubclass(kind, msgspec.Struct)
     ]
     _, schemas = msgspec.json.schema_components(structs, ref_template=_REFERENCE)
-    schemas["Features"] = features_schema(model.schema)
+    schemas["Features"] = features_schema(model)
     schemas["PredictRequest"]["properties"]["features"] = _reference("Features")
     schemas["Batch"]["properties"]["rows"]["items"] = _reference("PredictRequest")
     error = {"error": _reference("ProblemDocument")}
@@ -91,13 +96,19 @@ def _reference(name: str) -> Json:
     return {"$ref": _REFERENCE.format(name=name)}
 
 
-def _column(column: Column) -> Json:
+def _column(column: Column, rows: Array) -> Json:
     if column.kind == "probability":
         return {"type": "number", "minimum": 0, "maximum": 1, "examples": [0, 1]}
     if not column.categorical:
         return {"type": ["number", "null"], "examples": [column.low, column.high]}
+    # Any key may read this, and a level that few training rows have could point to those people.
+    shown = [
+        level
+        for level, count in zip(column.levels, rows, strict=False)
+        if count >= LEAST_ROWS or column.kind == "ordinal"
+    ]
     # No enum: a new value is a valid request, and an abstention.
-    return {"type": ["string", "number", "boolean", "null"], "examples": list(column.levels)}
+    return {"type": ["string", "number", "boolean", "null"], "examples": shown}
 
 
 def _add_route(operation: Json, route: Route, status: str) -> None:
@@ -116,6 +127,8 @@ def _add_route(operation: Json, route: Route, status: str) -> None:
         "content": {"application/problem+json": {"schema": _reference("ProblemDocument")}},
     }
     operation["responses"] = {status: success, "4XX": problem, "503": problem}
+    if route.takes:
+        operation["responses"]["507"] = problem
 
 
 def _query_parameters(query: type) -> list[Json]:

@@ -11,6 +11,8 @@ import msgspec
 from litestar import Request
 from litestar.types import Receive
 
+from ifac_service.api.long_lists import refuse_long_list
+from ifac_service.api.routing import SMALL_BODY
 from ifac_service.auth.access import Headers
 from ifac_service.domain.errors import (
     InvalidInput,
@@ -19,6 +21,7 @@ from ifac_service.domain.errors import (
     TooSlow,
     UnsupportedMediaType,
 )
+from ifac_service.domain.field_types import MAX_TEXT_LENGTH
 
 T = TypeVar("T")
 #: The seconds in which a JSON body or a form, or the next part of an upload, must arrive.
@@ -45,7 +48,10 @@ class StrictRequest(Request[Any, Any, Any]):
 
     async def json(self) -> Any:
         """The body, as the type of the handler's `data`."""
-        return decode_json(await self.body(), self._type_of("data"))
+        body, kind = await self.body(), self._type_of("data")
+        if self._body_limit > SMALL_BODY:
+            refuse_long_list(body, kind.__struct_fields__[0])
+        return decode_json(body, kind)
 
     def params(self) -> Any:
         """The query, as the type of the handler's `params`. An unknown field can be refused."""
@@ -76,6 +82,16 @@ def media_type(headers: Headers, *allowed: str) -> str:
     if found not in allowed:
         raise UnsupportedMediaType(f"Content-Type must be {' or '.join(allowed)}.", "Content-Type")
     return found
+
+
+def idempotency_key_in(headers: Headers) -> str | None:
+    """The header that makes a request safe to send again."""
+    if not (key := headers.get(b"idempotency-key")):
+        return None
+    if len(key) > MAX_TEXT_LENGTH:
+        detail = f"Idempotency-Key is over {MAX_TEXT_LENGTH} characters."
+        raise InvalidInput(detail, "Idempotency-Key")
+    return key.decode("latin-1")
 
 
 async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:

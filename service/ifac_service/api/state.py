@@ -10,7 +10,7 @@ from litestar.params import FromPath, SkipValidationMarker
 from litestar.types import Scope
 
 from ifac.model.model import Model
-from ifac_service.api.requests import StrictRequest
+from ifac_service.api.requests import StrictRequest, idempotency_key_in
 from ifac_service.auth.keys import Keyring
 from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.service import DecisionService
@@ -56,6 +56,10 @@ async def _caller(request: StrictRequest) -> Any:
     return request.user
 
 
+async def _idempotency_key(request: StrictRequest) -> Any:
+    return idempotency_key_in(dict(request.scope["headers"]))
+
+
 async def _params(request: StrictRequest) -> Any:
     return request.params()
 
@@ -71,6 +75,7 @@ async def _path_id(id: FromPath[str]) -> str:
 DEPENDENCIES = {
     **{name: _field(name) for name in AppState.__annotations__},
     "caller": Provide(_caller),
+    "idempotency_key": Provide(_idempotency_key),
     "params": Provide(_params),
     "path_id": Provide(_path_id),
 }

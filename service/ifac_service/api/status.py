@@ -4,9 +4,11 @@ import time
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 from litestar import Response
 from msgspec import Struct, field
 
+from ifac.core.rates import LEAST_ROWS, UNDISCLOSED
 from ifac.core.values import Label
 from ifac.model.model import Model
 from ifac.policy.thresholds import Thresholds
@@ -16,12 +18,13 @@ from ifac_service.api.routing import ANY_KEY, PUBLIC, Routes
 from ifac_service.api.state import Injected
 from ifac_service.decisions.bulkheads import PROBES, SCRAPES
 from ifac_service.domain.clock import as_datetime, parse_time
-from ifac_service.domain.errors import InvalidInput
+from ifac_service.domain.errors import DatabaseUnavailable, InvalidInput
 from ifac_service.domain.field_types import Text
 from ifac_service.domain.settings import Settings
-from ifac_service.monitoring.exposition import exposition
+from ifac_service.monitoring.exposition import exposition, outage_exposition
 from ifac_service.monitoring.fairness import Report, over_period, over_window, window_start
 from ifac_service.monitoring.readiness import Readiness
+from ifac_service.store.periods import count_period
 from ifac_service.store.store import Store
 
 routes = Routes()
@@ -69,7 +72,9 @@ class Health(Struct):
 @routes.add("GET", "/model", ANY_KEY)
 def get_model(model: Injected[Model]) -> ModelCard:
     """Describe the model that this replica serves."""
-    schema = model.schema
+    schema, sizes = model.schema, np.sum(model.baseline.tallies["base"], axis=(1, 2))
+    # The name of a group that few training rows have could point to those people.
+    groups = zip(schema.groups[:-1], model.policy.thresholds, sizes, strict=False)
     return ModelCard(
         model.version,
         model.spec.target,
@@ -77,9 +82,9 @@ def get_model(model: Injected[Model]) -> ModelCard:
         schema.labels[0],
         [column.name for column in schema.sensitive],
         schema.groups[schema.reference_group],
-        features_schema(schema),
+        features_schema(model),
         model.spec.policy.model_dump(mode="json"),
-        dict(zip(schema.groups[:-1], model.policy.thresholds, strict=False)),
+        {group: each for group, each, rows in groups if rows >= LEAST_ROWS or group == UNDISCLOSED},
         model.rules,
     )
 
@@ -95,7 +100,8 @@ def get_fairness(
         start = _time(params.start, "from") if params.start else min(0, end)
         if start > end:
             raise InvalidInput("`from` is later than `to`.", "from")
-        reports = over_period(store, start, end)
+        period = count_period(store, start, end)
+        start, end, reports = period.start, period.end, over_period(period)
     else:
         start, reports = window_start(days), over_window(store, days)
     chosen = [report for report in reports if params.model in (None, report.model)]
@@ -103,11 +109,19 @@ def get_fairness(
 
 
 @routes.add("GET", "/metrics", ("monitor",), bulkhead=SCRAPES, quiet=True, gives=("text/plain",))
-def get_metrics(
-    store: Injected[Store], model: Injected[Model], settings: Injected[Settings]
+async def get_metrics(
+    store: Injected[Store],
+    model: Injected[Model],
+    settings: Injected[Settings],
+    readiness: Injected[Readiness],
 ) -> Response[bytes]:
     """Export the rates and counters for Prometheus."""
-    text = exposition(store, model.version, settings.window_days)
+    try:
+        text = await SCRAPES.run(
+            lambda: exposition(store, readiness, model.version, settings.window_days)
+        )
+    except DatabaseUnavailable:
+        text = outage_exposition(model.version)
     return Response(text, media_type="text/plain; version=0.0.4")
 
 

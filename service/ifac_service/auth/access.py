@@ -10,6 +10,7 @@ from ifac_service.domain.identity import Caller, Role
 
 #: A request's headers, by their names in lower case.
 Headers = Mapping[bytes, bytes]
+_PROXY_HEADERS = (b"forwarded", b"via", b"x-real-ip")
 
 
 def bearer(headers: Headers, keyring: Keyring) -> Caller | None:
@@ -35,6 +36,15 @@ def refuse_other_sites(headers: Headers, *, allow_links: bool) -> None:
         allowed = origin is None or origin.partition(b"://")[2] == headers.get(b"host")
     if not allowed:
         raise NotAllowed("Pages of other sites may not call this service.", "Origin")
+
+
+def refuse_remote(headers: Headers, client: str) -> None:
+    """Refuses another machine, and what a proxy passes on, which only seems to come from this."""
+    forwarded = any(name in _PROXY_HEADERS or name.startswith(b"x-forwarded-") for name in headers)
+    if forwarded or not _is_loopback(client):
+        raise NotAllowed(
+            "Without a keys file, only callers on this machine are served, and none behind a proxy."
+        )
 
 
 def refuse_other_hosts(headers: Headers, listening_on: str, allowed_hosts: str) -> None:

@@ -1,21 +1,29 @@
 """Builds a Bento from the installed packages and a model folder."""
 
+import lzma
+import os
 import shutil
 import sys
+import tarfile
 import tempfile
-from contextlib import chdir, redirect_stdout
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stdout
 from pathlib import Path
 
 import bentoml
 
 import ifac
 import ifac_service
+from ifac.core.errors import IfacError
 from ifac.model import model_folder
 from ifac_service.bento.service import MODEL_ALIAS
 
 
-def build_bento(model: Path) -> str:
-    """Stores the model and the Bento in BentoML's home. Returns the Bento's tag."""
+def build_bento(model: Path, out: Path | None = None) -> str:
+    """Stores the model and the Bento in BentoML's home. Returns the Bento's tag.
+
+    `out` also gets both, as one file for `import_bento`.
+    """
     files = model_folder.read(model)
     labels = {"ifac-version": model_folder.read_manifest(files).version[-8:]}
     with tempfile.TemporaryDirectory() as context, redirect_stdout(sys.stderr):
@@ -32,4 +40,26 @@ def build_bento(model: Path) -> str:
         recipe.write_text(text.replace(f"{MODEL_ALIAS}:latest", str(stored.tag)))
         with chdir(context):
             bento = bentoml.bentos.build_bentofile(str(recipe), build_ctx=context)
+        if out:
+            with _owner_only():
+                bentoml.export_bento(bento.tag, str(out.absolute()), "bento")
     return str(bento.tag)
+
+
+def import_bento(file: Path) -> str:
+    """Stores an exported Bento and its model in BentoML's home. Returns the Bento's tag."""
+    try:
+        with _owner_only(), redirect_stdout(sys.stderr):
+            return str(bentoml.import_bento(str(file.resolve(strict=True))).tag)
+    except (bentoml.exceptions.BentoMLException, tarfile.TarError, lzma.LZMAError) as error:
+        raise IfacError(f"{file} cannot be imported: {error}") from None
+
+
+@contextmanager
+def _owner_only() -> Iterator[None]:
+    """BentoML keeps no file's mode, and the model holds training records."""
+    before = os.umask(0o077)
+    try:
+        yield
+    finally:
+        os.umask(before)

@@ -12,13 +12,14 @@ VERSION, COUNTERS = "_IFAC_VERSION", "_IFAC_COUNTERS"
 
 def export_settings(settings: Settings) -> None:
     """Makes `read_settings` give these settings, also in a process with another directory."""
-    from ifac_service.store.database import resolve
+    from ifac_service.store.urls import resolve
 
     values = settings.model_dump() | {
         "model": settings.model.absolute() if settings.model else "",
         "keys_file": settings.keys_file.absolute(),
-        "database_url": resolve(settings.database_url).render_as_string(hide_password=False),
     }
+    if (url := resolve(settings.database_url)).get_backend_name() == "sqlite":
+        values["database_url"] = url.render_as_string()
     os.environ.update({f"IFAC_{name.upper()}": str(value) for name, value in values.items()})
 
 

@@ -18,7 +18,7 @@ def launch(model: Path, host: str, port: int, **overrides: object) -> None:
     settings = read_settings(model=model, **overrides)
     asked_for_keys = {"auth", "keys_file"} & settings.model_fields_set
     if not asked_for_keys and ip_address(host).is_loopback and not settings.keys_file.exists():
-        settings = settings.model_copy(update={"auth": "off"})
+        settings = settings.model_copy(update={"auth": "local"})
     export_settings(settings)
     # Workers import from their directory first, so it must not be one with a user's modules.
     with tempfile.TemporaryDirectory(prefix="ifac-bentoml-") as home, chdir(home):

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +16,7 @@ import bentoml
 from ifac.core.errors import IfacError
 from ifac_service.bento import environment, internals
 from ifac_service.bento.address import check_address
+from ifac_service.bento.connections import close_idle_connections
 from ifac_service.domain.logging_config import log_as_json
 from ifac_service.domain.settings import read_settings
 
@@ -50,6 +51,7 @@ def _start_worker() -> "Litestar":
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = os.environ[environment.COUNTERS]
     from ifac_service.app import create_app
 
+    close_idle_connections(SETTINGS.keep_alive_seconds)
     is_first = bentoml.server_context.worker_index == 1
     app = create_app(SETTINGS, version=os.environ[environment.VERSION], runs_jobs=is_first)
     threading.Thread(target=_stop_with_server, args=[os.getppid()], daemon=True).start()
@@ -68,9 +70,14 @@ def _stop_with_server(server: int) -> None:
 
 def _pinned_model() -> Path | None:
     try:
-        return Path(bentoml.models.get(MODEL_ALIAS).path_of("folder"))
+        folder = Path(bentoml.models.get(MODEL_ALIAS).path_of("folder"))
     except bentoml.exceptions.NotFound:
         return None
+    # `bentoml import` lets everyone read the training records. In an image they are read-only.
+    with suppress(OSError):
+        for path in (folder, *folder.iterdir()):
+            path.chmod(path.stat().st_mode & 0o700)
+    return folder
 
 
 @bentoml.service(

@@ -21,11 +21,13 @@ app.command()(evaluate.evaluate)
 app.command()(serving.serve)
 app.command()(serving.demo)
 app.command()(serving.build)
+app.command("import")(serving.import_bento)
 app.add_typer(keys.app, name="keys")
 app.command()(records.outcomes)
 app.command()(records.export)
 app.command()(records.erase)
 app.command()(records.purge)
+app.command()(records.backup)
 app.command()(records.migrate)
 
 

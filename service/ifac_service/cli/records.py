@@ -1,4 +1,4 @@
-"""Commands that work on the decision log: outcomes, export, erase, purge and migrate."""
+"""Commands that work on the decision log: outcomes, export, erase, purge, backup and migrate."""
 
 import time
 from collections.abc import Iterator
@@ -14,6 +14,12 @@ from ifac.core.errors import IfacError
 if TYPE_CHECKING:
     from ifac_service.store.store import Store
 
+#: The exit status of an `erase` that has left something.
+INCOMPLETE = 3
+_STILL_READ = (
+    "The deleted rows' bytes remain in the SQLite files, because another program is reading them. "
+    "A running server overwrites them once that ends; or run this command again then."
+)
 DatabaseUrl = Annotated[
     str | None,
     typer.Option("--database", metavar="URL", help="By default IFAC_DATABASE_URL, or ifac.db."),
@@ -69,9 +75,20 @@ def erase(subject: str, database: DatabaseUrl = None) -> None:
     from ifac_service.store import retention
 
     with _store(database) as store:
-        decisions, rows = retention.erase(store, subject.strip())
-    print(f"Decisions erased: {decisions:,}. Job rows erased: {rows:,}.")
+        erased = retention.erase(store, subject.strip())
+    print(f"Decisions erased: {erased.decisions:,}. Job rows erased: {erased.job_rows:,}.")
     note("If a model was fitted on this person's record, fit it again without that record.")
+    if not store.sqlite:
+        note(
+            "No query can reach these rows now. Their bytes remain in PostgreSQL's own files until "
+            "it reuses the space or you run VACUUM FULL, and in its write-ahead log and archives."
+        )
+    if not erased.scrubbed:
+        note(_STILL_READ)
+    if erased.upload_running:
+        note("A file is being uploaded, and may hold this person. Erase again once it is stored.")
+    if erased.upload_running or not erased.scrubbed:
+        raise typer.Exit(INCOMPLETE)
 
 
 def purge(
@@ -79,13 +96,36 @@ def purge(
     source: Annotated[Literal["online", "job"] | None, typer.Option()] = None,
     database: DatabaseUrl = None,
 ) -> None:
-    """Delete decisions by age. The hourly counts behind the rates stay."""
+    """Delete decisions by age, and the models that none needs. The hourly counts stay."""
     from ifac_service.domain.clock import HOUR
     from ifac_service.store import retention
 
     with _store(database) as store:
-        deleted = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
-    print(f"Decisions purged: {deleted:,}.")
+        purged = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
+    print(f"Decisions purged: {purged.decisions:,}.")
+    if purged.models:
+        print(f"Models dropped, with their training records: {', '.join(purged.models)}.")
+    if not purged.scrubbed:
+        note(_STILL_READ)
+
+
+def backup(
+    file: Annotated[Path | None, typer.Argument(help="The file to write.")] = None,
+    out: Annotated[Path | None, typer.Option(help="The same, as other commands name it.")] = None,
+    database: DatabaseUrl = None,
+) -> None:
+    """Copy the database into one file, while the service runs."""
+    from ifac.data.writing import replacing
+
+    if (out := out or file) is None:
+        raise typer.BadParameter("name the file to write")
+    with _store(database, migrate=False) as store:
+        own = [Path(f"{store.url.database}{ending}").resolve() for ending in ("", "-wal", "-shm")]
+        if store.sqlite and out.resolve() in own:
+            raise IfacError(f"{out} is the database itself; choose another file")
+        with replacing(out) as new:
+            store.back_up(Path(new.name))
+    note(f"Wrote {out}. It holds personal data.")
 
 
 def migrate(database: DatabaseUrl = None) -> None:
@@ -95,9 +135,11 @@ def migrate(database: DatabaseUrl = None) -> None:
 
 
 @contextmanager
-def _store(url: str | None, *, create: bool = False) -> Iterator["Store"]:
+def _store(url: str | None, *, create: bool = False, migrate: bool = True) -> Iterator["Store"]:
     from ifac_service.domain.settings import read_settings
     from ifac_service.store.store import open_store
 
-    with closing(open_store(read_settings(database_url=url), create=create)) as store:
+    with closing(
+        open_store(read_settings(database_url=url), create=create, migrate=migrate)
+    ) as store:
         yield store

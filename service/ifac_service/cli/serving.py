@@ -1,4 +1,4 @@
-"""`ifac serve`, `ifac demo` and `ifac build`."""
+"""`ifac serve`, `ifac demo`, `ifac build` and `ifac import`."""
 
 import tempfile
 from pathlib import Path
@@ -43,9 +43,19 @@ def demo(port: Port = 3000) -> None:
         launch(model, "127.0.0.1", port, database_url=database)
 
 
-def build(model: ModelFolder) -> None:
+def build(
+    model: ModelFolder,
+    out: Annotated[Path | None, typer.Option(help="A .bento file to export it to.")] = None,
+) -> None:
     """Build a Bento that serves a model, and print its tag."""
     from ifac_service.bento.build import build_bento
 
-    print(build_bento(model))
+    print(build_bento(model, out))
     note("The Bento holds the model's training records: keep it as private as the data.")
+
+
+def import_bento(file: Annotated[Path, typer.Argument(help="An exported Bento.")]) -> None:
+    """Import a Bento, readable by its owner only, and print its tag."""
+    from ifac_service.bento import build
+
+    print(build.import_bento(file))

@@ -71,7 +71,7 @@ def overview_page(
         reports=reports,
         report=report,
         plots=report and _plots(report),
-        labels=report and store.model(report.model).schema.labels,
+        labels=report and store.summary(report.model).labels,
         least=LEAST_ROWS,
         length=length,
         oldest=oldest,

@@ -48,7 +48,7 @@ def sign_in(
 ) -> Page:
     """Starts a session for the key of a reviewer or an admin."""
     page = redirect(own_page(data.back))
-    if settings.auth == "off":
+    if settings.auth != "on":
         return page
     key_hash = digest(data.key.strip().encode())
     if (caller := keyring.find(key_hash)) is None:

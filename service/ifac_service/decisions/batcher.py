@@ -8,8 +8,7 @@ from contextlib import suppress
 from ifac.model.explanation import Answer
 from ifac_service.decisions.bulkheads import PREDICTIONS
 from ifac_service.decisions.service import DecisionService, ValidatedRequest
-from ifac_service.domain.errors import DatabaseUnavailable
-from ifac_service.store.database import TIMEOUT
+from ifac_service.domain.errors import DatabaseBusy, DatabaseUnavailable
 
 #: Turns of the event loop, each of which takes microseconds when it has nothing to do.
 TURNS = 4
@@ -42,6 +41,9 @@ class Batcher:
             try:
                 results = await self._decide([request for request, _ in batch])
             except Exception as error:
+                if isinstance(error, DatabaseUnavailable):
+                    # Those in line have waited too, and must not each wait out the deadline again.
+                    batch, self._waiting = batch + self._waiting, []
                 results = [error] * len(batch)
             for (_, future), result in zip(batch, results, strict=True):
                 if future.done():
@@ -70,12 +72,11 @@ class Batcher:
             await asyncio.sleep(0)
 
     async def _decide(self, requests: list[ValidatedRequest]) -> Sequence[Answer | Exception]:
-        if self._service.store.sqlite:
-            # Waking a thread takes as long as deciding, so it is only for what must wait.
-            with suppress(DatabaseUnavailable):
-                return self._service.decide(requests, timeout=0)
-        try:
-            async with asyncio.timeout(3 * TIMEOUT):
-                return await PREDICTIONS.run(lambda: self._service.decide(requests))
-        except TimeoutError:
-            raise DatabaseUnavailable("the database does not answer") from None
+        service = self._service
+        if not service.store.sqlite:
+            return await PREDICTIONS.run(lambda: service.decide(requests))
+        # Waking a thread takes as long as deciding, so it is only for what must wait.
+        decided = service.run_model(requests)
+        with suppress(DatabaseBusy):
+            return service.log(decided, timeout=0)
+        return await PREDICTIONS.run(lambda: service.log(decided))

@@ -1,41 +1,77 @@
 """Each kind of work has its own threads and its own limit, so none can crowd out another."""
 
 import asyncio
+import math
 import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Self, TypeVar
 
-from ifac_service.domain.errors import Overloaded
+from ifac_service.domain.errors import DatabaseUnavailable, Overloaded
+from ifac_service.domain.identity import Caller
 
 T = TypeVar("T")
 
 
 class Bulkhead:
-    """Holds up to `capacity` requests, each in a `with` block, and refuses the next.
+    """Holds up to `capacity` requests of one caller, and twice as many in all.
 
-    A request enters before its body is read, which bounds memory as well as waiting.
+    So no one caller can shut the others out. A request enters before its body is read, which
+    bounds memory as well as waiting.
     """
 
     def __init__(self, name: str, *, capacity: int, threads: int) -> None:
-        self._free = capacity
+        self._capacity = capacity
+        self._held: Counter[Caller | None] = Counter()
+        self._total = 0
         self._threads = ThreadPoolExecutor(threads, name)
+        self._failed_at = -math.inf
 
-    def __enter__(self) -> None:
-        if not self._free:
+    def enter(self, caller: Caller | None) -> None:
+        """Takes a place, or raises `Overloaded`. All who have no key count as one caller."""
+        if self._held[caller] >= self._capacity or self._total >= 2 * self._capacity:
             raise Overloaded("The service is overloaded. Try again shortly.")
-        self._free -= 1
+        self._held[caller] += 1
+        self._total += 1
 
-    def __exit__(self, *_: object) -> None:
-        self._free += 1
+    def leave(self, caller: Caller | None) -> None:
+        """Gives back a place."""
+        self._held[caller] -= 1
+        self._total -= 1
+
+    @contextmanager
+    def place(self, caller: Caller | None) -> Iterator[None]:
+        """Holds a place for the block."""
+        self.enter(caller)
+        try:
+            yield
+        finally:
+            self.leave(caller)
 
     def __deepcopy__(self, _: object) -> Self:
         # A router copies its routes, which must still share the process's one limit.
         return self
 
     def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        """Runs blocking work on this bulkhead's threads."""
-        return asyncio.get_running_loop().run_in_executor(self._threads, work)
+        """Runs blocking work on this bulkhead's threads.
+
+        When the database fails one request, those in line fail with it, and do not each wait out
+        its deadline in turn.
+        """
+        queued_at = time.monotonic()
+
+        def unless_in_vain() -> T:
+            if self._failed_at > queued_at:
+                raise DatabaseUnavailable("the database failed the request before this one")
+            try:
+                return work()
+            except DatabaseUnavailable:
+                self._failed_at = time.monotonic()
+                raise
+
+        return asyncio.get_running_loop().run_in_executor(self._threads, unless_in_vain)
 
 
 class LoadShedder:

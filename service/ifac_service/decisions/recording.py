@@ -12,9 +12,9 @@ from ifac.policy.thresholds import Decisions, Reason
 from ifac_service.domain.records import Source
 from ifac_service.monitoring.counters import count_decisions
 from ifac_service.store import decision_log
-from ifac_service.store.database import TIMEOUT, Connection
+from ifac_service.store.database import Connection
 from ifac_service.store.decision_log import LogBatch, RequestColumns
-from ifac_service.store.store import Store, is_paused
+from ifac_service.store.store import Store
 
 _random = np.random.default_rng()
 
@@ -28,6 +28,7 @@ class Recorder:
     model: Model
     source: Source
     audit_rate: float
+    paused: bool
     recorded: list[Decisions] = field(default_factory=list)
 
     def record(
@@ -39,7 +40,7 @@ class Recorder:
         """
         if not len(decisions):
             return decisions
-        if is_paused(self.connection):
+        if self.paused:
             paused = np.full_like(decisions.reason, Reason.paused)
             decisions = replace(decisions, reason=paused, threshold=np.full(len(paused), np.nan))
         queued = self._for_review(decisions) if review else np.empty(0, int)
@@ -57,11 +58,12 @@ class Recorder:
 
 @contextmanager
 def recording(
-    store: Store, model: Model, source: Source, audit_rate: float, timeout: float = TIMEOUT
+    store: Store, model: Model, source: Source, audit_rate: float, timeout: float | None = None
 ) -> Iterator[Recorder]:
     """A transaction. What it records is counted in the metrics once it has been committed."""
     with store.write(timeout) as connection:
-        recorder = Recorder(store, connection, model, source, audit_rate)
+        paused = store.start_deciding(connection, model.version)
+        recorder = Recorder(store, connection, model, source, audit_rate, paused)
         yield recorder
     for decisions in recorder.recorded:
         count_decisions(model, source, decisions)

@@ -1,27 +1,33 @@
 """Decides requests and logs them. No answer leaves before its decision is committed."""
 
 import re
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
+from ifac.core.arrays import Array
 from ifac.core.errors import BadValue
 from ifac.core.values import fold, text
 from ifac.model.explanation import Answer
 from ifac.model.model import Model
+from ifac.policy.thresholds import Decisions
 from ifac_service.decisions.recording import recording
-from ifac_service.domain.errors import Conflict, DuplicateRow, InvalidInput
+from ifac_service.domain.errors import Conflict, DatabaseUnavailable, DuplicateRow, InvalidInput
 from ifac_service.domain.records import DecisionRecord, PredictRequest
 from ifac_service.store import decision_log
-from ifac_service.store.database import TIMEOUT, Connection
+from ifac_service.store.database import Connection
 from ifac_service.store.decision_log import RequestColumns
 from ifac_service.store.store import Store
 
 _JOB_ROW_ID = re.compile(r"[0-9a-f-]{36}\.[0-9]{9}")
-_ID_TAKEN = "This id already names a decision on other features, or another caller's."
+_ID_TAKEN = (
+    "This id or Idempotency-Key already names a decision on other features, on another subject, "
+    "or of another caller."
+)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -36,6 +42,20 @@ class ValidatedRequest(msgspec.Struct, gc=False):
     encoded: list[float]
 
 
+class Decided(NamedTuple):
+    """Requests with the model's decisions, which are still to be logged."""
+
+    requests: Sequence[ValidatedRequest]
+    decisions: Decisions
+    #: `Rows.items` of their features.
+    items: Array
+
+    def take(self, rows: Array) -> "Decided":
+        """Those at these positions."""
+        requests = [self.requests[at] for at in rows.tolist()]
+        return Decided(requests, self.decisions.take(rows), self.items[rows])
+
+
 @dataclass(frozen=True)
 class DecisionService:
     """What every transport calls: `validate` for each request, then `decide` for many at once."""
@@ -45,8 +65,13 @@ class DecisionService:
     #: The share of automated decisions that also join the review queue.
     audit_rate: float = 0.0
 
-    def validate(self, request: PredictRequest, caller: str) -> ValidatedRequest:
-        """Encodes the features, or raises `InvalidInput` with the field at fault."""
+    def validate(
+        self, request: PredictRequest, caller: str, idempotency_key: str | None = None
+    ) -> ValidatedRequest:
+        """Encodes the features, or raises `InvalidInput` with the field at fault.
+
+        A request without an id gets one that follows from its caller's `idempotency_key`.
+        """
         schema = self.model.schema
         try:
             cells = schema.cells_of(request.features)
@@ -57,49 +82,81 @@ class DecisionService:
         id = None if request.id is None else str(request.id)
         if id and _JOB_ROW_ID.fullmatch(id):
             raise InvalidInput("Ids of this form are kept for the rows of jobs.", "id")
+        if id is None and idempotency_key:
+            id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{caller}\n{idempotency_key}"))
         subject = None if request.subject is None else str(request.subject).strip()
         return ValidatedRequest(id, subject, caller, cells, encoded)
 
-    def decide(
-        self, requests: Sequence[ValidatedRequest], timeout: float = TIMEOUT
-    ) -> list[Answer | Conflict]:
-        """Decides and logs the requests in one transaction, waiting `timeout` s for SQLite's lock.
+    def decide(self, requests: Sequence[ValidatedRequest]) -> list[Answer | Exception]:
+        """Decides the requests, and logs them in one transaction."""
+        return self.log(self.run_model(requests))
+
+    def run_model(self, requests: Sequence[ValidatedRequest]) -> Decided:
+        """The first half of `decide`, which needs no database."""
+        rows = self.model.schema.gather([r.cells for r in requests], [r.encoded for r in requests])
+        return Decided(requests, self.model.decide_rows(rows), rows.items)
+
+    def log(self, decided: Decided, timeout: float | None = None) -> list[Answer | Exception]:
+        """The second half. With a `timeout` of 0, it raises `DatabaseBusy` in place of waiting.
 
         A request whose id is on record gets the stored answer if it is a retry, else a `Conflict`.
+        Once anything is committed, an error is returned for the requests that it concerns.
         """
         try:
-            return self._decide(requests, timeout)
+            return self._log(decided, timeout)
         except DuplicateRow:
             # Another replica logged one of these ids in the same instant.
-            if len(requests) == 1:
-                return self._decide(requests, timeout)
-            half = len(requests) // 2
-            return self.decide(requests[:half]) + self.decide(requests[half:])
+            if (count := len(decided.requests)) == 1:
+                return self._log(decided, timeout)
+        first, second = (decided.take(half) for half in np.array_split(np.arange(count), 2))
+        results = self.log(first, timeout)
+        try:
+            return results + self.log(second, timeout)
+        except DatabaseUnavailable as error:
+            return results + [error] * len(second.requests)
 
-    def _decide(
-        self, requests: Sequence[ValidatedRequest], timeout: float
-    ) -> list[Answer | Conflict]:
-        model = self.model
-        rows = model.schema.gather([r.cells for r in requests], [r.encoded for r in requests])
-        decisions, items, fresh = model.decide_rows(rows), rows.items, requests
-        with recording(self.store, model, "online", self.audit_rate, timeout) as recorder:
-            repeats = _repeats(recorder.connection, requests)
-            if repeats:
-                kept = np.delete(np.arange(len(requests)), list(repeats))
-                fresh = [requests[at] for at in kept.tolist()]
-                decisions, items = decisions.take(kept), items[kept]
-            columns = _columns(fresh)
-            decisions = recorder.record(decisions, items, columns)
+    def _log(self, decided: Decided, timeout: float | None) -> list[Answer | Exception]:
+        requests, fresh = decided.requests, decided
+        with recording(self.store, self.model, "online", self.audit_rate, timeout) as recorder:
+            if repeats := _repeats(recorder.connection, requests):
+                fresh = decided.take(np.delete(np.arange(len(requests)), list(repeats)))
+            columns = _columns(fresh.requests)
+            decisions = recorder.record(fresh.decisions, fresh.items, columns)
             stored = decision_log.by_ids(recorder.connection, repeats.values())
-        results: list[Answer | Conflict] = [*model.explainer.answers(columns.id, decisions)]
+        results: list[Answer | Exception] = [*self.model.explainer.answers(columns.id, decisions)]
         if not repeats:
             return results
-        records = [stored[id] for id in repeats.values()]
-        answers = decision_log.answers(self.store, records)
-        for at, record, answer in zip(repeats, records, answers, strict=True):
-            retry = self._is_retry(requests[at], record)
-            results.insert(at, answer if retry else Conflict(_ID_TAKEN, "id"))
+        again: Sequence[Answer | Exception]
+        try:
+            again = self._repeat(
+                [(requests[at], stored[id]) for at, id in repeats.items()], timeout
+            )
+        except DatabaseUnavailable as error:
+            again = [error] * len(repeats)
+        for at, result in zip(repeats, again, strict=True):
+            results.insert(at, result)
         return results
+
+    def _repeat(
+        self, pairs: list[tuple[ValidatedRequest, DecisionRecord]], timeout: float | None
+    ) -> list[Answer | Conflict]:
+        """The stored answers. A subject that only the retry has is stored, for `erase` to find."""
+        retries = [self._is_retry(request, record) for request, record in pairs]
+        subjects = {record.id: record.subject for _, record in pairs}
+        late = {
+            record.id: request.subject
+            for (request, record), retry in zip(pairs, retries, strict=True)
+            if retry and request.subject and not record.subject
+        }
+        if late:
+            subjects |= decision_log.add_subjects(self.store, late, timeout)
+        answers = decision_log.answers(self.store, [record for _, record in pairs])
+        return [
+            answer
+            if retry and (not request.subject or request.subject == subjects[record.id])
+            else Conflict(_ID_TAKEN, "id")
+            for (request, record), retry, answer in zip(pairs, retries, answers, strict=True)
+        ]
 
     def _is_retry(self, request: ValidatedRequest, record: DecisionRecord) -> bool:
         """Whether this is the logged request again. A newer model may read other columns."""

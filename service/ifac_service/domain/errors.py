@@ -57,7 +57,7 @@ class Overloaded(RequestError):
 
 
 class NoRoomForUpload(RequestError):
-    """The temporary folder is full."""
+    """The temporary folder or the database has no room for a job."""
 
 
 class DatabaseError(IfacError):
@@ -68,8 +68,16 @@ class DatabaseUnavailable(DatabaseError):
     """The database is down, full or locked. Trying again later may succeed."""
 
 
+class DatabaseBusy(DatabaseUnavailable):
+    """Another writer holds SQLite's lock. Nothing was written."""
+
+
+class DatabaseFull(DatabaseUnavailable):
+    """The database's disk has no room."""
+
+
 class DuplicateRow(DatabaseUnavailable):
-    """Another writer took the same unique value first. A second try will see its row."""
+    """Another writer took the same unique value first, or the same rows. A second try sees them."""
 
 
 class InvalidStatement(DatabaseError):

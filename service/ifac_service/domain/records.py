@@ -122,6 +122,10 @@ class History(Answer, omit_defaults=True):
     earlier_reviews: list[Verdict] | None = None
 
 
+#: By a column's position: how many of a job's rows are `unseen_value` for it, and the first one.
+UnseenRows = dict[int, tuple[int, int]]
+
+
 class JobRecord(NamedTuple):
     """A row of the table `jobs`, where `tables.py` describes the fields."""
 
@@ -140,6 +144,7 @@ class JobRecord(NamedTuple):
     created: int
     finished: int | None
     leased_until: int
+    unseen: str | None
 
 
 class Job(Struct):
@@ -156,5 +161,7 @@ class Job(Struct):
     finished: datetime | None
     #: By stage (`base` and `automated`), then by group.
     rates: dict[str, dict[str, GroupRates]]
+    #: Whether it is waiting for automated decisions to be resumed.
+    paused: bool
     #: Once the job is done: the columns and values behind its `unseen_value` rows.
     unseen: list[Unseen]

@@ -20,10 +20,13 @@ class Settings(BaseSettings):
     #: Set where there may be several replicas, each of which would get its own SQLite file.
     require_postgres: bool = False
     keys_file: Path = Path("ifac-keys.toml")
-    auth: Literal["on", "off"] = "on"
+    #: `local` is `off` for this machine's own callers, on a database that has never had keys.
+    auth: Literal["on", "off", "local"] = "on"
     #: With auth off, the host names besides localhost that may reach a loopback address.
     allowed_hosts: str = ""
     workers: int = Field(1, ge=1)
+    #: How long an idle connection stays open. A load balancer in front must close it sooner.
+    keep_alive_seconds: int = Field(75, ge=1)
     window_days: int = Field(7, ge=1, le=366)
     #: The share of automated decisions that join the review queue, for audit.
     audit_rate: float = Field(0.0, ge=0, le=1)

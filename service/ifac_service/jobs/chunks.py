@@ -6,8 +6,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ifac.core.arrays import Array
 from ifac.core.values import text
-from ifac.data.encoding.schema import Rows
+from ifac.data.encoding.schema import NOTHING, Rows
 from ifac.data.encoding.series import factorize
 from ifac.model.model import Model
 from ifac.model.results import as_text
@@ -19,8 +20,11 @@ SUBJECT = "subject"
 CHUNK_ROWS = 500
 
 
-def prepare(model: Model, frame: pd.DataFrame, first_row: int) -> pa.Table:
-    """The rows to store. A bad one has a message in the column `error`."""
+def prepare(model: Model, frame: pd.DataFrame, first_row: int) -> tuple[pa.Table, Array]:
+    """The rows to store, and for each the column that will make it `unseen_value`, or `NOTHING`.
+
+    A bad row has a message in the column `error`.
+    """
     schema = model.schema
     rows, bad = schema.encode_frame(frame)
     errors = row_errors(frame, bad)
@@ -39,7 +43,11 @@ def prepare(model: Model, frame: pd.DataFrame, first_row: int) -> pa.Table:
     ]
     features = pc.binary_join_element_wise("[", pc.binary_join_element_wise(*cells, ","), "]", "")
     messages = pa.array(map(errors.get, range(len(frame))), pa.string()) if errors else nothing
-    return pa.table(
+    unseen = model.checks.base.unseen_in(rows, schema, schema.group_of(rows))
+    if model.policy.passive:
+        unseen[model.checks.base.can_score(rows, schema)] = NOTHING
+    unseen[list(errors)] = NOTHING
+    table = pa.table(
         {
             "row": np.arange(first_row, first_row + len(frame)),
             "row_id": pc.if_else(unfit, nothing, row_id),
@@ -49,6 +57,7 @@ def prepare(model: Model, frame: pd.DataFrame, first_row: int) -> pa.Table:
             "values": pa.FixedSizeListArray.from_arrays(rows.values.ravel(), len(schema.columns)),
         }
     )
+    return table, unseen
 
 
 def rows_of(model: Model, table: pa.Table) -> Rows:

@@ -1,34 +1,44 @@
-"""Turns an uploaded file into a stored job."""
+"""Turns an uploaded file into a stored job.
 
-import time
+A small file can unpack to any size, so it is read in a process of its own, with limited memory.
+"""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
-import numpy as np
+import msgspec
 
-from ifac.core.arrays import blocks
-from ifac.core.errors import IfacError
 from ifac.core.numbers import DecimalMark
-from ifac.data.reading import read_chunks
-from ifac.model.model import Model
-from ifac.workflows.score import columns_to_score
-from ifac_service.domain.errors import Conflict, DatabaseError, DuplicateRow, InvalidInput, TooLarge
+from ifac_service.domain import errors
+from ifac_service.domain.errors import Conflict, DatabaseError, DuplicateRow, TooLarge
 from ifac_service.domain.records import JobRecord
-from ifac_service.jobs import chunks
-from ifac_service.store import chunk_format, jobs
+from ifac_service.store import jobs
 from ifac_service.store.decision_log import new_ids
 from ifac_service.store.store import Store
 
 MAX_ROWS = 100_000_000
 MAX_BYTES = 16 << 30
-_CHUNKS_PER_COMMIT = 16
+#: What reading one upload may take, beside its model.
+MAX_MEMORY = 1 << 30
+TOO_MUCH_MEMORY = (
+    f"The file cannot be read within {MAX_MEMORY >> 20:,} MiB of memory. Write it with smaller row "
+    "groups or shorter cells."
+)
 
 
 @dataclass(frozen=True)
 class Upload:
     """A file that has arrived whole, with what its request said."""
 
-    path: Path
+    #: Of a temporary file without a name, which no crash can leave behind.
+    descriptor: int
+    #: The ending that its name would have, such as `.csv.gz`.
+    suffix: str
     sha256: str
     caller: str
     idempotency_key: str | None
@@ -37,29 +47,67 @@ class Upload:
     decimal: DecimalMark | None
 
 
-def submit(store: Store, model: Model, upload: Upload) -> JobRecord:
+@dataclass(frozen=True)
+class Task:
+    """What the process that reads an upload is told."""
+
+    database_url: str
+    version: str
+    job: str
+    upload: Upload
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What it answers if there is no job: the name of an error in `domain.errors`, and its text."""
+
+    kind: str
+    detail: str
+
+
+def submit(store: Store, database_url: str, version: str, upload: Upload) -> JobRecord:
     """The new job, or the earlier one with the same idempotency key."""
     if earlier := _earlier(store, upload):
         return earlier
+    with store.write() as connection:
+        store.start_deciding(connection, version)
     (id,) = new_ids(1)
-    try:
-        rows = _store_input(store, model, id, upload)
-        job = _queued_job(id, model, upload, rows)
-        jobs.add_job(store, job)
-    except DuplicateRow:
-        jobs.drop_input(store, id)
-        if earlier := _earlier(store, upload):
+    if failure := _read_apart(Task(database_url, version, id, upload)):
+        # If the database is away, a later sweep finds the rows.
+        with suppress(DatabaseError):
+            jobs.drop_input(store, id)
+        if isinstance(failure, DuplicateRow) and (earlier := _earlier(store, upload)):
             return earlier
-        raise
-    except DatabaseError:
-        raise
-    except TooLarge:
-        jobs.drop_input(store, id)
-        raise
-    except IfacError as error:
-        jobs.drop_input(store, id)
-        raise InvalidInput(str(error).replace(str(upload.path), "The file") + ".") from None
-    return job
+        raise failure
+    return jobs.find_job(store, id, None)
+
+
+def start_process(
+    module: str, env: Mapping[str, str] = os.environ, **options: Any
+) -> subprocess.Popen[bytes]:
+    """Runs one of our modules, whose standard input closes when this process ends."""
+    # It imports from where this process does, which in a Bento is not the installed package.
+    env = {**env, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-P", "-m", module]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, env=env, **options)
+
+
+def _read_apart(task: Task) -> Exception | None:
+    # Arrow's own allocator would reserve all the memory that is allowed, before it uses any.
+    env = os.environ | {"ARROW_DEFAULT_MEMORY_POOL": "system"}
+    descriptors = [task.upload.descriptor]
+    with start_process(
+        "ifac_service.jobs.reader", env, stdout=subprocess.PIPE, pass_fds=descriptors
+    ) as process:
+        assert process.stdin and process.stdout
+        process.stdin.write(msgspec.json.encode(task) + b"\n")
+        answer = process.stdout.read()
+        status = process.wait()
+    if not answer:
+        # Native code that is refused memory ends its process with a signal.
+        return TooLarge(TOO_MUCH_MEMORY) if status < 0 else RuntimeError("the reader failed")
+    failure = msgspec.json.decode(answer, type=Failure | None)
+    return getattr(errors, failure.kind)(failure.detail) if failure else None
 
 
 def _earlier(store: Store, upload: Upload) -> JobRecord | None:
@@ -69,39 +117,3 @@ def _earlier(store: Store, upload: Upload) -> JobRecord | None:
     if job and (job.sha256, job.review) != (upload.sha256, upload.review):
         raise Conflict("This Idempotency-Key was used for another job.", "Idempotency-Key")
     return job
-
-
-def _store_input(store: Store, model: Model, id: str, upload: Upload) -> int:
-    """Returns the number of rows."""
-    count, names = 0, columns_to_score(model)
-    for frame in read_chunks(upload.path, names, [chunks.SUBJECT], decimal=upload.decimal):
-        if count + len(frame) > MAX_ROWS:
-            raise TooLarge(f"A job takes at most {MAX_ROWS:,} rows.")
-        table = chunks.prepare(model, frame, count)
-        starts = range(0, len(table), chunks.CHUNK_ROWS)
-        for block in blocks(len(starts), _CHUNKS_PER_COMMIT):
-            parts = {count + at: table.slice(at, chunks.CHUNK_ROWS) for at in starts[block]}
-            jobs.add_chunks(store, id, {at: chunk_format.pack(part) for at, part in parts.items()})
-        count += len(frame)
-    return count
-
-
-def _queued_job(id: str, model: Model, upload: Upload, rows: int) -> JobRecord:
-    now = time.time_ns()
-    return JobRecord(
-        id=id,
-        caller=upload.caller,
-        idempotency_key=upload.idempotency_key,
-        sha256=upload.sha256,
-        model=model.version,
-        review=upload.review,
-        named_rows=model.spec.id_column is not None,
-        status="queued",
-        rows=rows,
-        done=0,
-        failed=0,
-        tallies=jobs.pack_tallies(np.zeros((2, len(model.schema.groups), 3, 3))),
-        created=now,
-        finished=None,
-        leased_until=now,
-    )

@@ -12,7 +12,7 @@ from ifac.core.rates import group_rates
 from ifac.model.results import as_report
 from ifac.workflows.unseen import Unseen, find_unseen, merge_unseen
 from ifac_service.domain.clock import as_datetime
-from ifac_service.domain.records import Job, JobRecord
+from ifac_service.domain.records import Job, JobRecord, UnseenRows
 from ifac_service.store import decision_log, jobs
 from ifac_service.store.jobs import RESULT_COLUMNS, BadRow
 from ifac_service.store.store import Store
@@ -37,20 +37,19 @@ def describe(store: Store, job: JobRecord) -> Job:
         created=as_datetime(job.created),
         finished=None if job.finished is None else as_datetime(job.finished),
         rates={"base": base, "automated": automated},
+        paused=job.finished is None and store.pause()[0],
         unseen=_unseen(store, job) if job.status == "done" else [],
     )
 
 
 def _unseen(store: Store, job: JobRecord) -> list[Unseen]:
     """Read from the log each time, so that erasing a person takes their values along."""
-    no_prediction = jobs.unpack_tallies(job.tallies)[0, :, 2].sum()
-    if not no_prediction:
-        return []
     schema, found = store.model(job.model).schema, []
-    for at, rows, examples in jobs.unseen_rows(store, job):
-        cells = pd.DataFrame(map(msgspec.json.decode, examples), None, schema.names, dtype=object)
+    for at, (rows, first) in msgspec.json.decode(job.unseen or "{}", type=UnseenRows).items():
+        examples = map(msgspec.json.decode, jobs.unseen_features(store, job.id, at, first))
+        cells = pd.DataFrame(examples, columns=schema.names, dtype=object)
         found += [
-            replace(each, rows=rows) for each in find_unseen(schema, np.full(len(cells), at), cells)
+            replace(e, rows=rows) for e in find_unseen(schema, np.full(len(cells), at), cells)
         ]
     return merge_unseen(found)
 

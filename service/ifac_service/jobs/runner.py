@@ -16,7 +16,7 @@ from ifac.core.arrays import Array
 from ifac.policy.thresholds import Decisions
 from ifac.workflows.score import stage_tallies
 from ifac_service.decisions.recording import recording
-from ifac_service.domain.errors import DatabaseError, DatabaseUnavailable
+from ifac_service.domain.errors import DatabaseError, DatabaseFull, DatabaseUnavailable
 from ifac_service.domain.logging_config import log_as_json
 from ifac_service.domain.records import JobRecord
 from ifac_service.domain.settings import Settings
@@ -44,7 +44,7 @@ class Runner:
     def take_turn(self) -> bool:
         """Works on the job that has waited longest. False if there was none.
 
-        In an outage the job waits. Any other error fails it.
+        In an outage or a pause the job waits. Any other error fails it.
         """
         if (job := jobs.lease_job(self.store)) is None:
             return False
@@ -80,6 +80,8 @@ class Runner:
         self, job: JobRecord, chunk: Chunk, table: pa.Table, decisions: Decisions, items: Array
     ) -> bool:
         """Logs a chunk and deletes it in one transaction, so each row is logged exactly once."""
+        if self.store.room() < 0:
+            raise DatabaseFull("the disk is nearly full, and what is left is kept for requests")
         model, size = self.store.model(job.model), len(table)
         bad_rows = table.slice(0, 0)
         if table["error"].null_count < size:
@@ -89,7 +91,7 @@ class Runner:
         errors = bad_rows.select(["row", "row_id", "subject", "error"]).to_pydict()
         requests = _request_columns(job, table)
         with recording(self.store, model, "job", self.audit_rate) as recorder:
-            if (tallies := jobs.take_chunk(recorder.connection, chunk)) is None:
+            if recorder.paused or (tallies := jobs.take_chunk(recorder.connection, chunk)) is None:
                 return False
             decisions = recorder.record(decisions, items, requests, review=job.review)
             tallies = tallies + stage_tallies(model, decisions)

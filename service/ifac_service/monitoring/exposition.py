@@ -7,9 +7,9 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from ifac.core.rates import GroupRates, Rate
-from ifac_service.domain.errors import DatabaseUnavailable
 from ifac_service.monitoring import counters
 from ifac_service.monitoring.fairness import Report, over_window
+from ifac_service.monitoring.readiness import Readiness
 from ifac_service.store.reviews import backlog
 from ifac_service.store.store import Store
 
@@ -37,6 +37,7 @@ _HELP = {
     "review_queue_age_seconds": "Age of the oldest open case",
     "paused": "1 while automated decisions are paused",
     "database_up": "1 if this scrape could read the database",
+    "database_writable": "1 if this replica can commit to the database",
     "model_info": "The model version that this replica serves",
 }
 _COMPANIONS = {
@@ -71,21 +72,27 @@ class _Gauges(Collector):
             self.set(name, value, labels, suffix)
 
 
-def exposition(store: Store, served: str, window_days: int) -> bytes:
+def exposition(store: Store, readiness: Readiness, served: str, window_days: int) -> bytes:
     """Every metric, in Prometheus's text format. `served` is this replica's model version."""
     gauges = _Gauges()
+    for report in over_window(store, window_days):
+        _add_report(gauges, report)
+    length, age = backlog(store)
+    gauges.set("review_queue_length", length, {})
+    gauges.set("review_queue_age_seconds", age, {})
+    gauges.set("paused", store.pause()[0], {})
+    return _text(gauges, served, up=True, writable=readiness.is_ready())
+
+
+def outage_exposition(served: str) -> bytes:
+    """The metrics that need no database, and that tell an operator of its outage."""
+    return _text(_Gauges(), served, up=False, writable=False)
+
+
+def _text(gauges: _Gauges, served: str, *, up: bool, writable: bool) -> bytes:
     gauges.set("model_info", 1, {"model": served})
-    try:
-        for report in over_window(store, window_days):
-            _add_report(gauges, report)
-        length, age = backlog(store)
-        gauges.set("review_queue_length", length, {})
-        gauges.set("review_queue_age_seconds", age, {})
-        gauges.set("paused", store.pause()[0], {})
-        gauges.set("database_up", 1, {})
-    except DatabaseUnavailable:
-        # The counters below are what tells an operator about the outage.
-        gauges.set("database_up", 0, {})
+    gauges.set("database_up", up, {})
+    gauges.set("database_writable", writable, {})
     registry = CollectorRegistry()
     registry.register(gauges)
     registry.register(counters.collector())

@@ -1,7 +1,7 @@
 """Each group's rates at the three stages, over the sliding window or any past period."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -19,10 +19,11 @@ from ifac.core.rates import (
     group_rates,
     rate,
 )
-from ifac.model.model import Model
 from ifac.policy.thresholds import DECISION, Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.store import rollups
+from ifac_service.store.model_summary import ModelSummary
+from ifac_service.store.periods import Period
 from ifac_service.store.rollups import CUBE, Bucket, Rollup
 from ifac_service.store.store import Store
 
@@ -124,7 +125,7 @@ def over_window(store: Store, days: int, *, recent_pdr: bool = True) -> list[Rep
 
     def totals_of(bucket: Bucket) -> _WindowTotals:
         if (bucket.model, bucket.source) not in totals:
-            model = store.model(bucket.model)
+            model = store.summary(bucket.model)
             zeros = Rollup.zeros(model), Rollup.zeros(model), Rollup.zeros(model)
             totals[bucket.model, bucket.source] = _WindowTotals(*zeros)
         return totals[bucket.model, bucket.source]
@@ -147,15 +148,15 @@ def over_window(store: Store, days: int, *, recent_pdr: bool = True) -> list[Rep
     ]
 
 
-def over_period(store: Store, start: int, end: int) -> list[Report]:
+def over_period(period: Period) -> list[Report]:
     """The decisions made in the period, with every outcome that they have by now."""
-    totals = sorted(rollups.between(store, start, end).items())
+    totals = sorted(period.totals.items())
     return [_report(source, counts, counts.cube, None) for (_, source), counts in totals]
 
 
 def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None) -> Report:
     model, cube = decided.model, decided.cube
-    groups, policy = model.schema.groups, model.spec.policy
+    groups = model.groups
     rates = {
         stage: group_rates(groups, _tally(cube, stage), _tally(outcomes, stage))
         for stage in _STAGES
@@ -169,10 +170,10 @@ def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None)
         source,
         decisions=int(cube.sum()),
         coverage=rate(cube[:, _automated >= 0].sum(), cube.sum()),
-        coverage_target=1.0 if policy.passive else policy.coverage,
+        coverage_target=model.coverage_target,
         unseen=rate(decided.unseen, cube.sum()),
         stages={stage: _stage(each) for stage, each in rates.items()},
-        baseline=model.baseline_rates,
+        baseline=_shown_baseline(model, rates["base"]),
         drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),
         outcome_share={
             name: rate(final[at, :2].sum(), final[at].sum())
@@ -180,9 +181,9 @@ def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None)
         },
         overruled={g: rate(a, n) for g, a, n in zip(groups, against, judged, strict=True) if n},
         rules={
-            rule.id: RuleHits(unreviewed + upheld + agreed, upheld + agreed, agreed)
+            rule: RuleHits(unreviewed + upheld + agreed, upheld + agreed, agreed)
             for rule, (unreviewed, upheld, agreed) in zip(
-                model.rules, decided.rules.tolist(), strict=True
+                model.rule_ids, decided.rules.tolist(), strict=True
             )
             if unreviewed + upheld + agreed
         },
@@ -217,15 +218,24 @@ def _drift(
     }
 
 
-def _input_drift(model: Model, items: Array) -> dict[str, float]:
-    schema = model.schema
-    both = np.split(np.array([items, model.baseline.items]), schema.offsets[1:-1], axis=1)
+def _shown_baseline(
+    model: ModelSummary, decided: Collection[str]
+) -> dict[str, dict[str, GroupRates]]:
+    """Without the groups that only a few training rows have, whose names could point to people."""
+    return {
+        stage: {g: r for g, r in rates.items() if g in decided or r.abstention.cases >= LEAST_ROWS}
+        for stage, rates in model.baseline_rates.items()
+    }
+
+
+def _input_drift(model: ModelSummary, items: Array) -> dict[str, float]:
+    both = np.split(np.array([items, model.items]), model.offsets[1:-1], axis=1)
     indices = {}
-    for column, counts in zip(schema.columns, both, strict=True):
-        if column.kind != "probability" and counts[0].sum() >= LEAST_ROWS:
+    for column, counts in zip(model.columns, both, strict=True):
+        if column and counts[0].sum() >= LEAST_ROWS:
             counts = counts[:, counts.any(axis=0)]
             # One more row, spread as both sides are together, keeps an empty level finite.
             padded = counts + counts.sum(axis=0) / counts.sum()
             now, then = np.maximum(padded / padded.sum(axis=1, keepdims=True), 1e-4)
-            indices[column.name] = float(((now - then) * np.log(now / then)).sum())
+            indices[column] = float(((now - then) * np.log(now / then)).sum())
     return indices

@@ -1,5 +1,6 @@
 """Whether decisions can be logged, as found by a real commit."""
 
+import threading
 import time
 
 from ifac_service.domain.errors import DatabaseUnavailable
@@ -12,6 +13,7 @@ class Readiness:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._checked = -float("inf")
+        self._probing = threading.Lock()
         self._failed_lately = False
         self._failure: str | None = None
 
@@ -22,12 +24,17 @@ class Readiness:
 
     def check(self) -> None:
         """Raises `DatabaseUnavailable` if the latest probe failed."""
-        if time.monotonic() - self._checked > 1:
-            try:
-                self._store.probe(512 << 10 if self._failed_lately else 8)
-                self._failure, self._failed_lately = None, False
-            except DatabaseUnavailable as error:
-                self._failure, self._failed_lately = str(error), True
-            self._checked = time.monotonic()
-        if self._failure:
+        if not self.is_ready():
             raise DatabaseUnavailable(self._failure)
+
+    def is_ready(self) -> bool:
+        """Whether the latest probe succeeded. Callers who come during a probe share its result."""
+        with self._probing:
+            if time.monotonic() - self._checked > 1:
+                try:
+                    self._store.probe(512 << 10 if self._failed_lately else 8)
+                    self._failure, self._failed_lately = None, False
+                except DatabaseUnavailable as error:
+                    self._failure, self._failed_lately = str(error), True
+                self._checked = time.monotonic()
+            return self._failure is None

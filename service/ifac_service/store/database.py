@@ -1,109 +1,66 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
-import random
-import sqlite3
-import threading
-import time
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
 from ifac.core.errors import IfacError
-from ifac_service.domain.errors import (
-    DatabaseError,
-    DatabaseUnavailable,
-    DuplicateRow,
-    InvalidStatement,
-)
+from ifac_service.store.failures import translated
+from ifac_service.store.sqlite import SQLite
+from ifac_service.store.urls import resolve
 
-#: How long a statement waits for a lock or a server, in seconds.
+if TYPE_CHECKING:
+    from ifac_service.store.postgres import Postgres
+
+#: How long a statement waits for a lock or for a silent server, in seconds.
 TIMEOUT = 5
+#: The same for commands and migrations, whose statements may go through the whole log.
+LONG_TIMEOUT = 3600
 Connection = sa.Connection
-_SQLITE_DUPLICATES = (sqlite3.SQLITE_CONSTRAINT_UNIQUE, sqlite3.SQLITE_CONSTRAINT_PRIMARYKEY)
-#: SQLite's result codes that blame the statement. The others blame the file, the disk or a lock.
-_SQLITE_FAULTS = (
-    sqlite3.SQLITE_ERROR,
-    sqlite3.SQLITE_CONSTRAINT,
-    sqlite3.SQLITE_MISMATCH,
-    sqlite3.SQLITE_MISUSE,
-    sqlite3.SQLITE_RANGE,
-    sqlite3.SQLITE_TOOBIG,
-)
-_POSTGRES_DUPLICATE, _POSTGRES_NO_PRIVILEGE = "23505", "42501"
-
-
-def resolve(url: str) -> sa.URL:
-    """The URL with its driver named, and a SQLite path made absolute."""
-    try:
-        parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
-        raise IfacError("the database URL is neither sqlite:///FILE nor postgresql://…") from None
-    if parsed.get_backend_name() in ("postgres", "postgresql"):
-        return parsed.set(drivername="postgresql+psycopg")
-    if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:"):
-        raise IfacError("the database must be a SQLite file (sqlite:///FILE) or PostgreSQL")
-    return parsed.set(database=str(Path(str(parsed.database)).absolute()))
 
 
 class Database:
-    """A pool of connections. Every failure in `read` or `write` is raised as a `DatabaseError`."""
+    """A pool of connections. Every failure in `read` or `write` is raised as a `DatabaseError`.
 
-    def __init__(self, url: str) -> None:
+    A statement on PostgreSQL fails if the server says nothing for `timeout` seconds.
+    """
+
+    def __init__(self, url: str, timeout: float = TIMEOUT) -> None:
         self.url = resolve(url)
         self.sqlite = self.url.get_backend_name() == "sqlite"
-        #: Which of the rows that share a count this process writes; see `tables.rollups`.
-        self.shard = 0 if self.sqlite else random.randrange(8)
-        self._engine = self._sqlite() if self.sqlite else self._postgres()
-        # SQLite takes one writer at a time, so threads take turns with one connection.
-        self._writer_lock = threading.Lock()
-        self._writer: sa.Connection | None = None
+        self._timeout = timeout
+        self.backend = SQLite(self.url, TIMEOUT) if self.sqlite else _postgres(self.url)
+
+    @property
+    def shard(self) -> int:
+        """Which of the rows that share a count this process writes; see `tables.rollups`."""
+        return self.backend.shard
 
     @contextmanager
-    def read(self) -> Iterator[sa.Connection]:
+    def read(self, timeout: float | None = None) -> Iterator[sa.Connection]:
         """A connection for queries."""
-        with _translated(), self._engine.connect() as connection:
+        with translated(), self.backend.read(timeout or self._timeout) as connection:
             yield connection
 
     @contextmanager
-    def write(self, timeout: float = TIMEOUT) -> Iterator[sa.Connection]:
-        """A transaction, which is on disk when the block ends. `timeout` is for SQLite's lock."""
-        if not self.sqlite:
-            with _translated(), self._engine.begin() as connection:
-                yield connection
-            return
-        deadline = time.monotonic() + timeout
-        if not self._writer_lock.acquire(timeout=timeout):
-            raise DatabaseUnavailable("the database cannot be used: it is locked")
-        try:
-            with _translated():
-                self._writer = self._writer or self._open_writer()
-                with self._writer.begin():
-                    _lock(self._writer.connection.driver_connection, deadline)
-                    yield self._writer
-        finally:
-            self._writer_lock.release()
+    def write(self, timeout: float | None = None) -> Iterator[sa.Connection]:
+        """A transaction, which is on disk when the block ends. With 0, SQLite waits for no lock."""
+        timeout = self._timeout if timeout is None else timeout
+        with translated(), self.backend.write(timeout) as connection:
+            yield connection
 
     def migrate(self) -> None:
         """Brings the tables up to date. Safe when several replicas start together."""
         from alembic import command, config, util
 
-        if self.sqlite:
-            path = Path(str(self.url.database))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            # SQLite gives its journal files the same mode.
-            path.touch(mode=0o600)
-            with self.read() as connection:
-                connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        with self.write() as connection:
-            if not self.sqlite:
-                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-                connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ifac'))")
+        with translated(), self.backend.migrating(LONG_TIMEOUT) as connection:
             settings = config.Config(attributes={"connection": connection})
             scripts = str(Path(__file__).with_name("migrations"))
             settings.set_main_option("script_location", scripts.replace("%", "%%"))
@@ -112,94 +69,32 @@ class Database:
             except util.CommandError as error:
                 raise IfacError(f"the database is from a newer IFAC; upgrade ({error})") from None
 
-    def scrub(self) -> None:
-        """Drops the copies of deleted rows that SQLite's write-ahead log still holds."""
-        if self.sqlite:
-            with self.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+    def scrub(self, seconds: float = 0) -> bool:
+        """Tries for so long to empty SQLite's write-ahead log. False if old copies remain in it."""
+        with translated():
+            return not isinstance(self.backend, SQLite) or self.backend.scrub(seconds)
+
+    def room(self) -> float:
+        """The bytes that jobs may still add. PostgreSQL does not tell, so it is infinite there."""
+        with translated():
+            return self.backend.room() if isinstance(self.backend, SQLite) else math.inf
+
+    def back_up(self, path: Path) -> None:
+        """Writes one moment's content of the database into an empty file."""
+        with translated():
+            self.backend.back_up(path)
 
     def close(self) -> None:
         """Closes every connection."""
-        if self._writer:
-            self._writer.close()
-        self._engine.dispose()
-
-    def _open_writer(self) -> sa.Connection:
-        connection = self._engine.connect()
-        run(connection, "PRAGMA busy_timeout = 0")
-        return connection
-
-    def _sqlite(self) -> sa.Engine:
-        options = {"isolation_level": None, "timeout": TIMEOUT, "cached_statements": 512}
-        engine = sa.create_engine(self.url, connect_args=options, **_POOL)
-
-        @sa.event.listens_for(engine, "connect")
-        def prepare(connection: sqlite3.Connection, _: object) -> None:
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA secure_delete = ON")
-            # Commits rewrite the same index pages, which a rarer checkpoint copies only once.
-            connection.execute("PRAGMA wal_autocheckpoint = 4000")
-
-        return engine
-
-    def _postgres(self) -> sa.Engine:
-        options = {"connect_timeout": TIMEOUT, "tcp_user_timeout": 2000 * TIMEOUT}
-        try:
-            engine = sa.create_engine(self.url, connect_args=options, pool_pre_ping=True, **_POOL)
-        except ImportError:
-            raise IfacError("PostgreSQL needs IFAC's `postgres` extra") from None
-
-        @sa.event.listens_for(engine, "connect")
-        def prepare(connection: Any, _: object) -> None:
-            connection.execute(f"SET lock_timeout = {TIMEOUT * 1000}")
-            connection.commit()
-
-        return engine
+        self.backend.close()
 
 
-_POOL: dict[str, Any] = {"pool_size": 8, "pool_timeout": TIMEOUT, "hide_parameters": True}
-
-
-def _lock(connection: Any, deadline: float) -> None:
-    """Takes SQLite's write lock. Its own wait backs off so far that a job would starve requests."""
-    # A commit that failed may have left its transaction open.
-    connection.rollback()
-    while True:
-        try:
-            connection.execute("BEGIN IMMEDIATE")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 255 != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.0002)
-
-
-@contextmanager
-def _translated() -> Iterator[None]:
-    """Raises the service's named errors in place of the drivers'."""
+def _postgres(url: sa.URL) -> "Postgres":
     try:
-        yield
-    except (sa.exc.DBAPIError, sa.exc.TimeoutError, sqlite3.Error) as error:
-        raise _named(error) from None
-
-
-def _named(error: Exception) -> DatabaseError:
-    origin = getattr(error, "orig", error)
-    sqlite_code, sqlstate = getattr(origin, "sqlite_errorcode", 0), getattr(origin, "sqlstate", "")
-    if sqlite_code in _SQLITE_DUPLICATES or sqlstate == _POSTGRES_DUPLICATE:
-        return DuplicateRow("the database refused a duplicate")
-    # The messages of other kinds of error may quote the values in a statement.
-    quotes_no_data = isinstance(error, sa.exc.OperationalError | sqlite3.OperationalError)
-    cause = str(origin).partition("\n")[0] if quotes_no_data else type(origin).__name__
-    if isinstance(origin, sqlite3.Error):
-        # An error without a code comes from the driver, which could not bind the values.
-        faulty = not sqlite_code or sqlite_code & 255 in _SQLITE_FAULTS
-    else:
-        kinds = (sa.exc.ProgrammingError, sa.exc.DataError, sa.exc.IntegrityError)
-        faulty = isinstance(error, (*kinds, sa.exc.NotSupportedError))
-    if faulty and sqlstate != _POSTGRES_NO_PRIVILEGE:
-        return InvalidStatement(f"the database rejected a statement: {cause}")
-    return DatabaseUnavailable(f"the database cannot be used: {cause}")
+        from ifac_service.store.postgres import Postgres
+    except ImportError:
+        raise IfacError("PostgreSQL needs IFAC's `postgres` extra") from None
+    return Postgres(url)
 
 
 def big(number: int) -> sa.BindParameter[int]:

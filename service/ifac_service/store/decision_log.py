@@ -99,7 +99,7 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
         }
         insert_many(connection, tables.queue, cases)
     bucket = rollups.Bucket("decided", now // HOUR, model.version, batch.source)
-    rollup = rollups.of_new_decisions(model, batch.decisions, batch.items)
+    rollup = rollups.of_new_decisions(store, model, batch.decisions, batch.items)
     rollups.add(connection, bucket, store.shard, rollup)
     rollups.add_to_queue_length(connection, store.shard, len(queued))
 
@@ -114,6 +114,18 @@ def by_ids(
         return {}
     parts = (connection.execute(query, {"ids": ordered[b]}) for b in blocks(len(ordered), 500))
     return {row.id: DecisionRecord(*row) for part in parts for row in part}
+
+
+def add_subjects(
+    store: Store, subjects: Mapping[str, str], timeout: float | None
+) -> dict[str, str | None]:
+    """Gives decisions, by id, a subject if they have none. Returns the one that each then has."""
+    log = tables.decisions
+    with store.write(timeout) as connection:
+        records = by_ids(connection, subjects, lock=True)
+        for id in (id for id, record in records.items() if not record.subject):
+            connection.execute(sa.update(log).where(log.c.id == id).values(subject=subjects[id]))
+    return {id: record.subject or subjects[id] for id, record in records.items()}
 
 
 def visible_to(owner: str | None, record: DecisionRecord | None) -> DecisionRecord:

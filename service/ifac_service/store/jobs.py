@@ -8,22 +8,27 @@ import numpy as np
 import sqlalchemy as sa
 
 from ifac.core.arrays import Array
-from ifac.policy.thresholds import Reason
-from ifac_service.domain.clock import HOUR, SECOND
-from ifac_service.domain.errors import NotFound
+from ifac_service.domain.clock import SECOND
+from ifac_service.domain.disks import RESERVE
+from ifac_service.domain.errors import DatabaseUnavailable, NotFound
 from ifac_service.domain.records import JobRecord, JobStatus
 from ifac_service.store.database import insert_many, run
 from ifac_service.store.decision_log import EVIDENCE_COLUMNS
 from ifac_service.store.store import Store
-from ifac_service.store.tables import decisions, job_chunks, job_errors, jobs
+from ifac_service.store.tables import decisions, job_chunks, job_errors, jobs, state
 
 #: A job whose runner died is taken up again after this long.
 LEASE = 10 * SECOND
+#: An upload that has stored nothing for this long has died.
+ABANDONED_AFTER = 30 * SECOND
 #: The columns that `logged_rows` gives.
 RESULT_COLUMNS = ("id", "row_id", *EVIDENCE_COLUMNS)
 _OPEN = jobs.c.status.in_(["queued", "running"])
 _SELECT = sa.select(*jobs.c[JobRecord._fields])
-_HAS_WORK = sa.select(sa.exists().where(_OPEN, jobs.c.leased_until <= sa.bindparam("now")))
+_PAUSED = sa.exists().where(state.c.name == "paused", state.c.number != 0)
+_HAS_WORK = sa.select(
+    sa.exists().where(_OPEN, jobs.c.leased_until <= sa.bindparam("now"), ~_PAUSED)
+)
 
 
 class Chunk(NamedTuple):
@@ -71,9 +76,14 @@ def add_chunks(store: Store, job: str, chunks: Mapping[int, bytes]) -> None:
         insert_many(connection, job_chunks, columns)
 
 
-def add_job(store: Store, job: JobRecord) -> None:
-    """Raises `DuplicateRow` if the caller has used its idempotency key before."""
+def add_job(store: Store, job: JobRecord, chunks: int) -> None:
+    """Queues a job that has so many chunks. Raises `DuplicateRow` for a used idempotency key."""
     with store.write() as connection:
+        store.start_deciding(connection, job.model)
+        # Locked, so that `drop_abandoned_input` takes either all of them first, or none.
+        stored = sa.select(job_chunks.c.first_row).where(job_chunks.c.job == job.id)
+        if len(connection.execute(stored.with_for_update()).all()) < chunks:
+            raise DatabaseUnavailable("an upload stalled for so long that its rows were dropped")
         connection.execute(sa.insert(jobs).values(job._asdict()))
 
 
@@ -91,7 +101,7 @@ def find_by_idempotency_key(store: Store, caller: str, idempotency_key: str) -> 
 
 
 def has_work(store: Store) -> bool:
-    """Whether an open job has no runner."""
+    """Whether an open job has no runner. During a pause, jobs wait."""
     with store.read() as connection:
         return bool(connection.scalar(_HAS_WORK, {"now": time.time_ns()}))
 
@@ -155,19 +165,15 @@ def logged_rows(store: Store, job: str, rows: range) -> list[Sequence[Any]]:
     """The `RESULT_COLUMNS` of those of the rows that are in the log, in order."""
     query = sa.select(*decisions.c[RESULT_COLUMNS]).where(_logged(job, rows))
     with store.read() as connection:
-        return list(connection.execute(query.order_by(decisions.c.id)))
+        # The limit tells PostgreSQL, which keeps no statistics of ids, that the range is small.
+        return list(connection.execute(query.order_by(decisions.c.id).limit(len(rows))))
 
 
-def unseen_rows(store: Store, job: JobRecord) -> list[tuple[int, int, Sequence[str]]]:
-    """For each column behind `unseen_value` rows: its position, their number, some `features`."""
-    chosen = _logged(job.id, range(job.rows)) & (decisions.c.reason == int(Reason.unseen_value))
-    counts = sa.select(decisions.c.unseen, sa.func.count()).where(chosen).group_by("unseen")
-    examples = sa.select(decisions.c.features).where(chosen).order_by(decisions.c.id).limit(200)
+def unseen_features(store: Store, job: str, column: int, first_row: int) -> Sequence[str]:
+    """The `features` of some `unseen_value` rows for a column's position, from a row on."""
+    chosen = _logged(job, range(first_row, first_row + 1000)) & (decisions.c.unseen == column)
     with store.read() as connection:
-        return [
-            (at, rows, connection.scalars(examples.where(decisions.c.unseen == at)).all())
-            for at, rows in connection.execute(counts).all()
-        ]
+        return connection.scalars(sa.select(decisions.c.features).where(chosen).limit(1000)).all()
 
 
 def _logged(job: str, rows: range) -> sa.ColumnElement[bool]:
@@ -193,25 +199,40 @@ def end_job(store: Store, id: str, status: JobStatus) -> None:
 
 
 def drop_input(store: Store, id: str) -> None:
-    """Deletes a job's chunks, in small transactions, so that requests never wait long."""
+    """Deletes the chunks of a job that is not open, in small transactions."""
     own = job_chunks.c.job == id
-    some = job_chunks.c.first_row.in_(sa.select(job_chunks.c.first_row).where(own).limit(64))
+    some = sa.select(job_chunks.c.first_row).where(own).limit(16).with_for_update()
+    is_open = sa.select(sa.exists().where(jobs.c.id == id, _OPEN))
     while True:
         with store.write() as connection:
-            if not connection.execute(sa.delete(job_chunks).where(own, some)).rowcount:
+            found = connection.scalars(some).all()
+            if not found or connection.scalar(is_open):
                 return
+            connection.execute(sa.delete(job_chunks).where(own, job_chunks.c.first_row.in_(found)))
+        # Deleting writes every page again, which must not fill a disk that is nearly full.
+        if store.room() < RESERVE:
+            store.scrub()
 
 
 def drop_abandoned_input(store: Store) -> None:
-    """Deletes what a server stored of an upload, or left of an ended job, before it died."""
-    query = sa.select(job_chunks.c.job).where(
+    """Deletes what a server stored of an upload, or left of an ended job, before it failed."""
+    for id, last_written in _jobless_input(store).items():
+        if last_written < time.time_ns() - ABANDONED_AFTER:
+            drop_input(store, id)
+
+
+def is_storing_upload(store: Store) -> bool:
+    """Whether some upload's first rows are stored, and its job is still to come."""
+    return any(last > time.time_ns() - ABANDONED_AFTER for last in _jobless_input(store).values())
+
+
+def _jobless_input(store: Store) -> dict[str, int]:
+    """When the last chunk was written, for each id of no open job."""
+    query = sa.select(job_chunks.c.job, sa.func.max(job_chunks.c.created)).where(
         job_chunks.c.job.not_in(sa.select(jobs.c.id).where(_OPEN))
     )
-    stale = sa.func.max(job_chunks.c.created) < time.time_ns() - HOUR
     with store.read() as connection:
-        abandoned = connection.scalars(query.group_by(job_chunks.c.job).having(stale)).all()
-    for id in abandoned:
-        drop_input(store, id)
+        return dict(connection.execute(query.group_by(job_chunks.c.job)).tuples().all())
 
 
 def _first(store: Store, chosen: sa.ColumnElement[bool]) -> JobRecord | None:

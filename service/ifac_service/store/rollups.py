@@ -18,9 +18,9 @@ from ifac.model.model import Model
 from ifac.policy.thresholds import Decisions, Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.domain.records import DecisionRecord, Source
-from ifac_service.store.database import big, run
+from ifac_service.store.database import run
+from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.store import Store
-from ifac_service.store.tables import decisions as decisions_table
 from ifac_service.store.tables import queue_lengths, rollups
 
 #: The room for reasons is part of the stored layout, and has one to spare.
@@ -49,30 +49,30 @@ class Bucket(NamedTuple):
 class Rollup:
     """A model's counters in one vector: the groups' cubes, its rules, its items, and `unseen`."""
 
-    model: Model
+    model: ModelSummary
     vector: Array
 
     @classmethod
-    def zeros(cls, model: Model) -> "Rollup":
+    def zeros(cls, model: ModelSummary) -> "Rollup":
         """The model's counters, with nothing counted."""
-        size = len(model.schema.groups) * _CUBE_SIZE + 3 * len(model.rules)
-        return cls(model, np.zeros(size + model.schema.offsets[-1] + 1, np.int64))
+        size = len(model.groups) * _CUBE_SIZE + 3 * len(model.rule_ids)
+        return cls(model, np.zeros(size + model.offsets[-1] + 1, np.int64))
 
     @property
     def cube(self) -> Array:
         """Each group's `CUBE`. Like `rules` and `items`, it is a view that can be written."""
-        return self.vector[: len(self.model.schema.groups) * _CUBE_SIZE].reshape(-1, *CUBE)
+        return self.vector[: len(self.model.groups) * _CUBE_SIZE].reshape(-1, *CUBE)
 
     @property
     def rules(self) -> Array:
         """Each rule's hits: without a verdict, with the prediction upheld, and with it reversed."""
-        start = len(self.model.schema.groups) * _CUBE_SIZE
-        return self.vector[start : start + 3 * len(self.model.rules)].reshape(-1, 3)
+        start = len(self.model.groups) * _CUBE_SIZE
+        return self.vector[start : start + 3 * len(self.model.rule_ids)].reshape(-1, 3)
 
     @property
     def items(self) -> Array:
         """How often each item of each column occurred, numbered by `Schema.offsets`."""
-        size: int = self.model.schema.offsets[-1]
+        size: int = self.model.offsets[-1]
         return self.vector[-size - 1 : -1]
 
     @property
@@ -92,7 +92,7 @@ class Rollup:
         return np.concatenate([positions, self.vector[positions]]).astype("<i8").tobytes()
 
 
-def _cell(
+def cell_of(
     group: int, prediction: int, reason: int, verdict: int | None, outcome: int | None
 ) -> int:
     """A decision's position in the groups' cubes."""
@@ -102,9 +102,14 @@ def _cell(
     return position
 
 
-def of_new_decisions(model: Model, decisions: Decisions, items: Array) -> Rollup:
+def rule_column(prediction: int, verdict: int | None) -> int:
+    """The column of `Rollup.rules`: no verdict, the prediction upheld, or reversed."""
+    return {None: 0, prediction: 1}.get(verdict, 2)
+
+
+def of_new_decisions(store: Store, model: Model, decisions: Decisions, items: Array) -> Rollup:
     """The counts of decisions that have no verdict or outcome yet."""
-    counts = Rollup.zeros(model)
+    counts = Rollup.zeros(store.summary(model.version))
     np.add.at(
         counts.cube[..., -1, -1], (decisions.group, decisions.prediction, decisions.reason), 1
     )
@@ -177,14 +182,16 @@ class Changes:
         """Stores the changes. Call it last in the transaction."""
         # In one order everywhere, so that two writers cannot deadlock.
         for bucket in sorted(self._steps):
-            rollup = Rollup.zeros(self._store.model(bucket.model))
+            rollup = Rollup.zeros(self._store.summary(bucket.model))
             positions, steps = zip(*self._steps[bucket], strict=True)
             np.add.at(rollup.vector, list(positions), steps)
             add(connection, bucket, self._store.shard, rollup)
         add_to_queue_length(connection, self._store.shard, -self._closed)
 
     def _count(self, record: DecisionRecord, step: int) -> None:
-        cell = _cell(record.group, record.prediction, record.reason, record.verdict, record.outcome)
+        cell = cell_of(
+            record.group, record.prediction, record.reason, record.verdict, record.outcome
+        )
         decided = Bucket("decided", record.timestamp // HOUR, record.model, record.source)
         self._steps[decided].append((cell, step))
         if record.arrived is not None:
@@ -192,8 +199,7 @@ class Changes:
             self._steps[arrived].append((cell, step))
         if record.rules:
             model = self._store.model(record.model)
-            # The column of `Rollup.rules`: no verdict, the prediction upheld, or reversed.
-            column = {None: 0, record.prediction: 1}.get(record.verdict, 2)
+            column = rule_column(record.prediction, record.verdict)
             start = len(model.schema.groups) * _CUBE_SIZE + column
             positions = model.checks.index.positions(record.rules)
             self._steps[decided] += [(start + 3 * at, step) for at in positions]
@@ -205,39 +211,8 @@ def hourly(store: Store, clock: Clock, first: int, end: int) -> Iterator[tuple[B
         rollups.c.clock == clock, rollups.c.hour.between(first, end - 1)
     )
     with store.read() as connection:
-        for *bucket, stored in connection.execute(query.order_by(rollups.c.hour.desc())):
-            yield Bucket(*bucket), stored
-
-
-def between(store: Store, start: int, end: int) -> dict[tuple[str, str], Rollup]:
-    """By model and source, the counts of the decisions made from `start` up to `end`.
-
-    Whole hours come from the roll-ups. The part-hours at the two ends are counted in the log, for
-    the groups' cubes and `unseen` only.
-    """
-    totals: dict[tuple[str, str], Rollup] = {}
-
-    def total(model: str, source: str) -> Rollup:
-        if (model, source) not in totals:
-            totals[model, source] = Rollup.zeros(store.model(model))
-        return totals[model, source]
-
-    first, last = (start + HOUR - 1) // HOUR, end // HOUR
-    for bucket, stored in hourly(store, "decided", first, last):
-        total(bucket.model, bucket.source).add_stored(stored)
-    edges = [(start, end)] if first > last else [(start, first * HOUR), (last * HOUR, end)]
-    log = decisions_table.c
-    kinds = log["model", "source", "group", "prediction", "reason", "verdict", "outcome"]
-    unseen = sa.func.count().filter(log.unseen != NOTHING, log.reason != _UNSEEN)
-    query = sa.select(*kinds, sa.func.count(), unseen).group_by(*kinds)
-    with store.read() as connection:
-        for low, high in edges:
-            within = log.timestamp.between(big(low), big(high - 1))
-            found = connection.execute(query.where(within)).all()
-            for model, source, *cell, count, others in found:
-                total(model, source).vector[_cell(*cell)] += count
-                total(model, source).vector[-1] += others
-    return totals
+        rows = connection.execute(query.order_by(rollups.c.hour.desc())).all()
+    return ((Bucket(*bucket), stored) for *bucket, stored in rows)
 
 
 def queue_length(connection: sa.Connection) -> int:

@@ -1,4 +1,8 @@
-"""The tables. Times are nanoseconds since 1970, and labels are 1 (favourable) or 0."""
+"""The tables. Times are nanoseconds since 1970, and labels are 1 (favourable) or 0.
+
+PostgreSQL's statistics keep sample values, which `erase` cannot reach. So a migration turns them
+off for each column that holds what callers or reviewers wrote.
+"""
 
 from typing import Any
 
@@ -47,6 +51,11 @@ model_files = Table(
     _required("data", LargeBinary),
 )
 
+#: What the rates need of a model whose files `purge` has dropped: a `ModelSummary`, as JSON.
+model_summaries = Table(
+    "model_summaries", metadata, Column("model", Text, primary_key=True), _required("data", Text)
+)
+
 decisions = Table(
     "decisions",
     metadata,
@@ -80,7 +89,7 @@ decisions = Table(
     Column("observed", BigInteger),
     Column("arrived", BigInteger),
     Index("decisions_id", "id", unique=True),
-    _sparse_index("decisions_subject", "subject"),
+    _sparse_index("decisions_subject", "subject", "timestamp"),
 )
 
 rollups = Table(
@@ -162,6 +171,8 @@ jobs = Table(
     _required("created", BigInteger),
     Column("finished", BigInteger),
     _required("leased_until", BigInteger),
+    # JSON: for each column behind `unseen_value` rows, their number and the first of them.
+    Column("unseen", Text),
     UniqueConstraint("caller", "idempotency_key", name="jobs_idempotency"),
     Index("jobs_status", "status"),
 )
@@ -187,7 +198,8 @@ job_errors = Table(
     _required("error", Text),
 )
 
-#: One row each for `paused`, the count of `verdicts`, and the readiness `probe`.
+#: One row each for `paused`; the count of `verdicts`; whether `keys` were ever needed; whether a
+#: `scrub` is due; and, in its note, the `model` that a server last started with.
 state = Table(
     "state",
     metadata,

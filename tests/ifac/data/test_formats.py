@@ -16,7 +16,7 @@ import pytest
 from harness.applicants import SPEC, applicants, fitted
 from ifac import IfacError
 from ifac.core.spec import parse_spec
-from ifac.data.formats import header, text_files
+from ifac.data.formats import delimited, header
 from ifac.data.reading import read_chunks, read_table
 from ifac.workflows.score import score_file
 
@@ -132,7 +132,7 @@ def test_it_gives_the_same_ids_and_decisions_in_any_chunk_size(
     expected = clean.decide(frame).astype({"id": str})
     for size in (int(np.random.default_rng(seed).integers(15, 40)), 10_000):
         monkeypatch.setattr(header, "CHUNK_ROWS", size)
-        monkeypatch.setattr(text_files, "CHUNK_BYTES", 50 * size)
+        monkeypatch.setattr(delimited, "CHUNK_BYTES", 50 * size)
         score_file(clean, path, tmp_path / "out.parquet")
         result = pd.read_parquet(tmp_path / "out.parquet")
         if name == "partitioned":

@@ -8,7 +8,7 @@ import pytest
 
 from harness.applicants import applicants
 from ifac import IfacError
-from ifac.data.formats import text_files
+from ifac.data.formats import delimited
 from ifac.data.reading import read_table
 from ifac.workflows.score import score_file
 
@@ -65,6 +65,8 @@ SAVED = {
     "twins-elsewhere.csv": lines(HEADER + ",x,x", *(line + ",1,2" for line in LINES)),
     "tabs.tsv.gz": gzip.compress(CLEAN.replace(",", "\t").encode()),
     "typed.parquet": FRAME.astype({"job": "category"}).to_parquet,
+    "packed.parquet.gz": gzip.compress(FRAME.to_parquet()),
+    "only-named.parquet.gz": FRAME.to_parquet(compression="gzip"),
     "rows.jsonl": FRAME.to_json(orient="records", lines=True),
     "no-nulls.jsonl": lines(*(row.dropna().to_json() for _, row in FRAME.iterrows())),
     "title.xlsx": lambda path: FRAME.to_excel(path, startrow=3, startcol=1),
@@ -106,7 +108,7 @@ def test_a_file_that_cannot_be_read_gets_the_cause(scored, content, name, messag
 
 
 def test_a_bad_cell_is_reported_by_the_row_that_an_editor_shows(scored, monkeypatch):
-    monkeypatch.setattr(text_files, "CHUNK_BYTES", 1000)
+    monkeypatch.setattr(delimited, "CHUNK_BYTES", 1000)
     rows = ["Title", "", HEADER, *LINES[:40], "", " ", *LINES[40:90], "Male,White,?,School,Care,"]
     result = scored(lines(*rows))
     assert result.error.count() == 1

@@ -164,3 +164,21 @@ def test_ids_that_differ_only_in_slashes_or_escapes_are_told_apart(server):
             assert server.ok("GET", f"/decisions/{spelled}")["id"] == id
         verdict = server.ok("POST", f"/reviews/{quote(id)}", json={"decision": "granted"})
         assert verdict["decision_id"] == id
+
+
+def test_an_idempotency_key_makes_a_retry_count_once(server):
+    first, second = people(2, seed=77)
+
+    def send(features, caller="score", path="/predict"):
+        body = {"features": features}
+        headers = server.key(caller) | {"Idempotency-Key": "try-1"}
+        return server.post(
+            path, json=body if path == "/predict" else {"rows": [body] * 2}, headers=headers
+        )
+
+    assert send(first).json() == send(first).json()
+    assert send(second).status_code == 409
+    assert send(first, "other").json()["id"] != send(first).json()["id"]
+    rows = send(first, path="/predict/batch").json()["decisions"]
+    assert rows == send(first, path="/predict/batch").json()["decisions"]
+    assert len({row["id"] for row in rows}) == 2

@@ -7,13 +7,10 @@ import os
 from contextlib import closing
 
 import pandas as pd
-import pytest
 import sqlalchemy as sa
 
 from harness.applicants import FEATURES, applicants, records
 from harness.servers import serving, wait_for
-from ifac_service.jobs.intake import Upload, submit
-from ifac_service.store import retention
 from ifac_service.store.store import Store
 from ifac_service.store.tables import decisions, job_chunks
 from tests.support import ifac
@@ -47,6 +44,10 @@ def test_a_job_the_command_and_a_batch_agree_in_every_format(server, model_folde
     local = pd.read_csv(tmp_path / "out.csv")
     uploads = [
         (FRAME.to_parquet(), {"Content-Type": "application/vnd.apache.parquet"}),
+        (
+            gzip.compress(FRAME.to_parquet()),
+            {"Content-Type": "application/vnd.apache.parquet", "Content-Encoding": "gzip"},
+        ),
         (FRAME.to_json(orient="records", lines=True), {"Content-Type": "application/x-ndjson"}),
         (
             gzip.compress(FRAME.to_csv(sep=";", decimal=",").encode()),
@@ -153,19 +154,21 @@ def test_a_killed_server_finishes_its_job_with_each_row_once(
         assert connection.execute(sa.select(job_chunks)).first() is None
 
 
-@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_erasure_reaches_a_jobs_pending_input(model, model_folder, database_url, tmp_path):
-    FRAME.assign(subject=[f"s{n % 600}" for n in range(1200)]).to_csv(tmp_path / "in.csv")
-    with closing(Store(database_url)) as store:
-        store.migrate()
-        served = store.serve(store.register(model.to_files()))
-        job = submit(store, served, Upload(tmp_path / "in.csv", "", "caller", None, False, None))
-        assert retention.erase(store, "s5") == (0, 2)
-    with serving(model_folder, tmp_path, "--database", database_url) as server:
-        table = pd.read_csv(io.BytesIO(result(server, job.id)))
-        assert table.error.dropna().index.tolist() == [5, 605]
-        assert server.ok("GET", "/decisions?subject=s5")["decisions"] == []
-        assert len(server.ok("GET", "/decisions?subject=s6")["decisions"]) == 2
+def test_a_job_waits_out_a_pause_in_which_erasure_reaches_its_input(server):
+    frame = FRAME.assign(subject=[f"s{n % 600}" for n in range(1200)])
+    server.ok("PUT", "/pause", json={"paused": True})
+    try:
+        id = start(server, frame.to_csv())
+        assert "Job rows erased: 2." in ifac("erase", "s5", cwd=server.folder).stdout
+        job = server.ok("GET", f"/jobs/{id}")
+        assert (job["status"], job["done"], job["paused"]) == ("queued", 0, True)
+    finally:
+        server.ok("PUT", "/pause", json={"paused": False})
+    table = pd.read_csv(io.BytesIO(result(server, id)))
+    assert table.error.dropna().index.tolist() == [5, 605]
+    assert "paused" not in set(table.reason)
+    assert server.ok("GET", "/decisions?subject=s5")["decisions"] == []
+    assert len(server.ok("GET", "/decisions?subject=s6")["decisions"]) == 2
 
 
 def test_a_job_takes_a_decimal_mark_and_a_folder_and_names_unseen_values(server, model, tmp_path):

@@ -3,11 +3,13 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
+import sqlalchemy as sa
 
-from harness.applicants import people
+from harness.applicants import applicants, fitted, people
 from ifac_service.api.errors import as_problem
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.clock import HOUR
@@ -18,7 +20,9 @@ from ifac_service.monitoring.fairness import over_period, over_window
 from ifac_service.store import history, retention, reviews
 from ifac_service.store.decision_log import find_record
 from ifac_service.store.outcomes import record_outcomes
+from ifac_service.store.periods import count_period
 from ifac_service.store.store import Store
+from ifac_service.store.tables import model_files
 
 
 @pytest.fixture
@@ -81,7 +85,7 @@ def test_any_period_counts_exactly_its_decisions(store, decide, go_back):
         go_back(hours)
         times += [find_record(store, answer.id, None).timestamp for answer in decide(5)]
     for start, end in np.sort(random.choice(times, (30, 2))).tolist():
-        counted = sum(report.decisions for report in over_period(store, start, end))
+        counted = sum(report.decisions for report in over_period(count_period(store, start, end)))
         assert counted == sum(start <= moment < end for moment in times)
 
 
@@ -159,9 +163,9 @@ def test_erasing_and_purging_delete_only_what_is_named(store, decide, go_back, t
     go_back(0)
     kept, erased = decide(30, subject="kept"), decide(30, subject="gone-4711")
     reviews.add_verdict(store, erased[0].id, "granted", "r", "note-4711", None)
-    assert retention.erase(store, "gone-4711") == (30, 0)
-    assert retention.purge(store, time.time_ns() - HOUR, "job") == 0
-    assert retention.purge(store, time.time_ns() - HOUR, None) == 30
+    assert retention.erase(store, "gone-4711") == retention.Erased(30, 0, True, False)
+    assert retention.purge(store, time.time_ns() - HOUR, "job").decisions == 0
+    assert retention.purge(store, time.time_ns() - HOUR, None).decisions == 30
     (table,) = history.export(store, 0, time.time_ns(), None, flat=True)
     assert table["id"].to_pylist() == [answer.id for answer in kept]
     assert open_ids(store) == [answer.id for answer in kept if answer.action == "abstain"]
@@ -169,3 +173,51 @@ def test_erasing_and_purging_delete_only_what_is_named(store, decide, go_back, t
     assert reviews.feed(store, 0, 10, None) == []
     for file in tmp_path.glob("ifac.db*"):
         assert b"-4711" not in file.read_bytes()
+
+
+def test_a_period_s_totals_hold_this_hour_s_rules_and_survive_a_purge(store, decide):
+    start = time.time_ns()
+    answers = decide(300)
+    middle = find_record(store, answers[150].id, None).timestamp
+    (window,) = over_window(store, 7, recent_pdr=False)
+    assert over_period(count_period(store, start, time.time_ns())) == [window]
+    assert window.rules and window.input_drift
+    (half,) = over_period(count_period(store, start, middle))
+    hits = sum(len(answer.explanation.rules) for answer in answers[:150])
+    assert (half.decisions, sum(rule.hits for rule in half.rules.values())) == (150, hits)
+    retention.purge(store, time.time_ns(), None)
+    for end in (middle, time.time_ns(), time.time_ns() + 2 * HOUR):
+        period = count_period(store, start, end)
+        assert over_period(period) == [window]
+        assert period.start % HOUR == 0 and period.end >= max(end, middle + 150)
+
+
+def test_purge_drops_the_models_that_nothing_needs_and_keeps_their_rates(store, decide, model):
+    def stored():
+        with store.read() as connection:
+            return set(connection.scalars(sa.select(model_files.c.model)))
+
+    decide(200)
+    before = over_window(store, 7)
+    unused, latest = (store.register(fitted(applicants(900, n)).to_files()) for n in (1, 2))
+    assert retention.purge(store, time.time_ns() - HOUR, None).models == [unused]
+    assert retention.purge(store, time.time_ns(), None).models == [model.version]
+    assert stored() == {latest}
+    with closing(Store(store.url.render_as_string())) as restarted:
+        assert over_window(restarted, 7) == before
+        # A replica that still serves the dropped model stores it again with its next decision.
+        (answer,) = decide(1)
+        assert history.history_of(restarted, find_record(store, answer.id, None), ANYONE)
+    assert stored() == {latest, model.version}
+
+
+def test_a_scrape_loads_each_version_once_however_many_there_are(store, model, monkeypatch):
+    for seed in range(9):
+        spec = model.spec.model_copy(update={"seed": seed})
+        variant = replace(model, checks=replace(model.checks, spec=spec))
+        service = DecisionService(store, store.serve(store.register(variant.to_files())))
+        service.decide([service.validate(PredictRequest(people(1)[0]), "caller")])
+    with closing(Store(store.url.render_as_string())) as restarted:
+        assert len(over_window(restarted, 7)) == 9
+        monkeypatch.setattr(restarted, "files", pytest.fail)
+        assert len(over_window(restarted, 7)) == 9

@@ -1,0 +1,152 @@
+"""Connections to PostgreSQL, on which every wait has a deadline.
+
+No setting outlives a transaction, so a pooler such as PgBouncer may stand in between.
+"""
+
+import os
+import random
+import shutil
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+from psycopg.conninfo import make_conninfo
+
+from ifac.core.errors import IfacError
+
+#: The seconds in which a pooled connection must answer BEGIN, or be replaced.
+BEGIN_TIMEOUT = 2
+CONNECT_TIMEOUT = 3
+#: The server ends a writer that stalls this long, and others wait a little longer for its locks.
+STALL_TIMEOUT, LOCK_TIMEOUT = 3, 4
+_READ_ONLY = "25006"
+
+
+class _BoundedConnection(psycopg.Connection[Any]):
+    """Closes itself if the server is silent for too long, which TCP alone would never notice."""
+
+    timeout: float = BEGIN_TIMEOUT
+
+    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
+        try:
+            return super().wait(self._bounded(gen), *arguments, **options)
+        except TimeoutError:
+            self.pgconn.finish()
+            raise psycopg.OperationalError(f"no answer within {self.timeout:g} s") from None
+
+    def _bounded(self, operation: Any) -> Any:
+        """psycopg resumes an operation with its socket's events, or with none after an interval."""
+        heard = time.monotonic()
+        try:
+            awaited = next(operation)
+            while True:
+                if events := (yield awaited):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self.timeout:
+                    raise TimeoutError
+                awaited = operation.send(events)
+        except StopIteration as done:
+            return done.value
+
+
+class Postgres:
+    """A pool of connections that drops those that are dead, silent or no longer writable."""
+
+    def __init__(self, url: sa.URL) -> None:
+        self.shard = random.randrange(8)
+        self._options: dict[str, Any] = {
+            "connect_timeout": CONNECT_TIMEOUT,
+            "user": url.username,
+            "password": url.password,
+            "dbname": url.database,
+            **url.query,
+        }
+        self._engine = sa.create_engine(
+            "postgresql+psycopg://", pool_size=8, pool_timeout=LOCK_TIMEOUT, hide_parameters=True
+        )
+        sa.event.listen(self._engine, "do_connect", self._connect)
+        sa.event.listen(self._engine, "handle_error", _drop_read_only)
+
+    def read(self, timeout: float) -> AbstractContextManager[sa.Connection]:
+        """A transaction for queries."""
+        return self._transaction(timeout, lock_timeout=LOCK_TIMEOUT)
+
+    def write(self, timeout: float) -> AbstractContextManager[sa.Connection]:
+        """A transaction, whose locks the server takes back if this process stalls."""
+        return self._transaction(
+            timeout, lock_timeout=LOCK_TIMEOUT, idle_in_transaction_session_timeout=STALL_TIMEOUT
+        )
+
+    @contextmanager
+    def migrating(self, timeout: float) -> Iterator[sa.Connection]:
+        """A transaction that only one process is in at a time."""
+        with self._transaction(
+            timeout, lock_timeout=timeout, idle_in_transaction_session_timeout=60
+        ) as connection:
+            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ifac'))")
+            yield connection
+
+    def back_up(self, path: Path) -> None:
+        """Runs `pg_dump`, which gets the password where other users cannot read it."""
+        if not shutil.which("pg_dump"):
+            raise IfacError("a backup of PostgreSQL needs its client program pg_dump on the PATH")
+        options = dict(self._options)
+        secret = {"PGPASSWORD": password} if (password := options.pop("password")) else {}
+        command = ["pg_dump", "--format=custom", f"--file={path}", make_conninfo(**options)]
+        done = subprocess.run(command, env=os.environ | secret, capture_output=True, text=True)
+        if done.returncode:
+            raise IfacError(done.stderr.strip())
+
+    def close(self) -> None:
+        """Closes every connection."""
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, timeout: float, **seconds: float) -> Iterator[sa.Connection]:
+        """`seconds` are the server's time-outs. It also stops a statement that nobody awaits."""
+        limits = (seconds | {"statement_timeout": 2 * timeout}).items()
+        settings = "".join(f"; SET LOCAL {name} = {int(1000 * limit)}" for name, limit in limits)
+        # Writers lock the rows that they change, and under a stricter level would fail instead.
+        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED{settings}"
+        try:
+            connection = self._begin(begin, timeout)
+        except sa.exc.DBAPIError as error:
+            if not error.connection_invalidated:
+                raise
+            # All older connections have now been dropped from the pool.
+            connection = self._begin(begin, timeout)
+        with connection:
+            yield connection
+            connection.commit()
+
+    def _begin(self, statement: str, timeout: float) -> sa.Connection:
+        connection = self._engine.connect()
+        driver: Any = connection.connection.driver_connection
+        driver.timeout = BEGIN_TIMEOUT
+        try:
+            connection.exec_driver_sql(statement)
+        except BaseException:
+            connection.close()
+            raise
+        driver.timeout = timeout
+        return connection
+
+    def _connect(self, *_: object) -> psycopg.Connection[Any]:
+        connection = _BoundedConnection.connect(autocommit=True, **self._options)
+        # A pooler has its own process ids, and would hand our prepared statements to others.
+        if connection.execute("SELECT pg_backend_pid()").fetchone() != (
+            connection.info.backend_pid,
+        ):
+            connection.prepare_threshold = None
+        return connection
+
+
+def _drop_read_only(context: Any) -> None:
+    """After a failover, the pool's connections lead to a standby, and new ones to the primary."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
