@@ -29,9 +29,8 @@ groups:
         annotations:
           summary: "The false negative rate of {{ $labels.group }} has left its baseline"
           runbook: >-
-            First compare ifac_outcome_share for favourable and unfavourable decisions: if they
-            differ, the FNR is biased by who gets an outcome. Otherwise fit again on recent
-            outcomes, and if the rate rose, have the group's refusals reviewed.
+            Fit again on recent outcomes, and if the rate rose, have the group's refusals reviewed.
+            This does not fire while outcomes depend on the decision: see ifac_outcomes_skewed.
 
       # A new model resets the baselines, so a gap that grows with each one raises no drift alert.
       # These two fire when even the nearest ends of two groups' intervals are too far apart.
@@ -48,7 +47,7 @@ groups:
         annotations:
           summary: "The PDR gap at the stage {{ $labels.stage }} is above its limit"
           runbook: >-
-            GET /fairness shows the groups at the two ends. If `ifac fit` printed the same gap, it is
+            ifac_rate_gap_groups names the groups at the two ends. If `ifac fit` printed that gap, it is
             the model's own: fit with the `parity` policy and `max_pdr_gap`. If only `final` is
             above the limit, the gap comes from the review queue: see ifac_overrule_rate.
 
@@ -64,9 +63,22 @@ groups:
         annotations:
           summary: "The FNR gap at the stage {{ $labels.stage }} is above its limit"
           runbook: >-
-            Check ifac_outcome_share first, since outcomes that exist mostly for approved people bias
-            the FNR. Then see GET /fairness for the groups at the two ends, and fit with the
-            `parity` policy and `max_fnr_gap`.
+            ifac_rate_gap_groups names the groups at the two ends. Fit with the `parity` policy and
+            `max_fnr_gap`.
+
+      - alert: IfacImpactRatio
+        expr: |
+          max without (instance, pod) (
+            ifac_impact_ratio_upper{stage="final", group!~"undisclosed|unseen"}
+          ) < 0.8
+          and on (namespace, job, model) ifac_model_info
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.group }} is approved under 0.8 times as often as {{ $labels.reference }}"
+          runbook: >-
+            Open cases are not in `final`, so look at the queue first. If `ifac fit` printed the same
+            ratio, it is the model's own: fit with the `parity` policy and `min_impact_ratio`.
 
       - alert: IfacCoverageOffTarget
         expr: |

@@ -56,6 +56,21 @@ tests:
           - {labels: '{alertname="IfacPdrGap", model="new", stage="final"}', value: 1}
           - {labels: '{alertname="IfacFnrGap", model="new", stage="automated"}', value: 1}
 
+  - name: an impact ratio fires on evidence, at the final stage, and names its groups
+    interval: 1m
+    input_series:
+      - *up
+      - *served
+      - {series: 'ifac_impact_ratio_upper{job="ifac", model="new", stage="final", group="low", reference="r"}', values: 0.79x120}
+      - {series: 'ifac_impact_ratio_upper{job="ifac", model="new", stage="final", group="unsure", reference="r"}', values: 0.81x120}
+      - {series: 'ifac_impact_ratio_upper{job="ifac", model="new", stage="final", group="undisclosed", reference="r"}', values: 0.5x120}
+      - {series: 'ifac_impact_ratio_upper{job="ifac", model="new", stage="base", group="unsure", reference="r"}', values: 0.5x120}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 61m
+        exp_samples:
+          - {labels: '{alertname="IfacImpactRatio", model="new", stage="final", group="low", reference="r"}', value: 1}
+
   - name: coverage fires when its whole interval is off target, on either side
     interval: 1m
     input_series:

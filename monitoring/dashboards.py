@@ -21,7 +21,7 @@ SHARE = "percentunit"
 
 def fairness() -> dashboard.Dashboard:
     board = _board("ifac-fairness", "IFAC fairness", "now-7d")
-    # Grafana opens on a list's first entry: the model that is served now, and its requests.
+    # Grafana opens on a list's first entry: the served model, its requests, and `final`.
     board.with_variable(
         dashboard.CustomVariable("versions").values("served : model_info,all : coverage_target")
     )
@@ -29,16 +29,35 @@ def fairness() -> dashboard.Dashboard:
     board.with_variable(_variable("model", "").query(now).regex('/model="([^"]*)"/'))
     sources = _variable("source", f'ifac_coverage_target{{{SERVICE}, model="$model"}}')
     board.with_variable(sources.sort(VariableSort.ALPHABETICAL_DESC))
-    board.with_variable(_variable("stage", f"ifac_positive_decision_rate_cases{{{MODEL}}}"))
+    stages = _variable("stage", f"ifac_positive_decision_rate_cases{{{MODEL}}}")
+    board.with_variable(stages.sort(VariableSort.ALPHABETICAL_DESC))
     groups = _variable("group", f"ifac_abstention_rate_cases{{{MODEL}}}")
     board.with_variable(groups.multi(True).include_all(True))
 
+    board.with_row(dashboard.Row("Final decisions, against the reference group"))
+    final = f'{GROUP}, stage="final"'
+    alone = f'max by (column, value) (ifac_column_impact_ratio{{{MODEL}, stage="final"}})'
+    expected = {
+        "{{group}}, expected": f"max by (group) (ifac_expected_bad_outcome_rate{{{final}}})"
+    }
+    for panel in (
+        _graph("Impact ratio", "none", _by("group", "impact_ratio", final)),
+        _graph("Impact ratio by column", "none", {"{{column}}={{value}}": alone}),
+        _graph(
+            "Bad outcomes among the approved",
+            SHARE,
+            _by("group", "bad_outcome_rate", final) | expected,
+        ),
+    ):
+        board.with_panel(panel)
+
     board.with_row(dashboard.Row("Gaps: the highest group's rate less the lowest's"))
     for name in ("pdr", "fnr", "fpr"):
-        gaps = _by("stage", "rate_gap", f'{MODEL}, rate="{name}"')
-        board.with_panel(_graph(f"{name.upper()} gap", SHARE, gaps).span(6))
-    ratio = _by("stage", "four_fifths_ratio", MODEL)
-    board.with_panel(_graph("Four-fifths ratio", "none", ratio).span(6))
+        gaps = f'max by (stage, highest, lowest) (ifac_rate_gap_groups{{{MODEL}, rate="{name}"}})'
+        legend = "{{stage}}: {{highest}} less {{lowest}}"
+        board.with_panel(_graph(f"{name.upper()} gap", SHARE, {legend: gaps}).span(6))
+    ratio = _graph("Four-fifths ratio", "none", _by("stage", "four_fifths_ratio", MODEL))
+    board.with_panel(ratio.description("Between the two groups of the PDR gap.").span(6))
 
     board.with_row(dashboard.Row("Drift from the baseline, in standard errors"))
     for name, title in (("pdr", "PDR"), ("recent_pdr", "PDR, latest decisions"), ("fnr", "FNR")):
@@ -56,7 +75,7 @@ def fairness() -> dashboard.Dashboard:
         _banded("Unseen values", "unseen_rate", MODEL, {}),
         _graph("Overruled by reviewers", SHARE, _by("group", "overrule_rate", GROUP)).span(12),
         _graph("Decisions with an outcome", SHARE, _by("decision", "outcome_share", MODEL))
-        .description("When these two differ, the FNR and the FPR are biased.")
+        .description("When these two differ, the FNR and the FPR are undefined.")
         .span(12),
     ):
         board.with_panel(panel)

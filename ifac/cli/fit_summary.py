@@ -1,15 +1,25 @@
 """Prints what a fit learned, and each group's rates."""
 
+import math
 import sys
 import textwrap
-from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ifac.cli.rates_summary import print_rates
 from ifac.cli.terminal import figure, print_table
 from ifac.core.errors import listed
-from ifac.core.rates import LEAST_ROWS, RATES, UNSEEN, GroupRates, detectable_change, gap
-from ifac.model.baseline import Diagnostics
+from ifac.core.rates import (
+    RATES,
+    UNSEEN,
+    Rate,
+    Ratio,
+    comparable,
+    detectable_change,
+)
+from ifac.core.spec import PolicySpec
+from ifac.core.stages import Stage
+from ifac.model.baseline import Baseline, Diagnostics, Price
 from ifac.model.model import Model
 from ifac.policy.thresholds import Thresholds
 from ifac.workflows.conclusion import conclusion
@@ -28,7 +38,12 @@ def print_fit(model: Model) -> None:
         f"{abstained / rows:.1%} abstained from (coverage {1 - abstained / rows:.3f})"
     )
     _print_thresholds(model)
-    print_rates(model.baseline_rates, RATES)
+    stages = baseline.stages(model.schema.grouping)
+    print_rates(stages, "final", RATES)
+    if baseline.price and not model.policy.passive:
+        _print_price(baseline.price, baseline)
+    if model.policy.parity:
+        _print_margins(stages["final"], model.spec.policy)
     if baseline.diagnostics:
         _print_diagnostics(baseline.diagnostics)
     print("\nThe smallest change that monitoring can tell from each group's baseline:")
@@ -39,30 +54,6 @@ def print_fit(model: Model) -> None:
             for group, rates in model.baseline_rates["automated"].items()
         ),
     )
-
-
-def print_rates(stages: Mapping[str, Mapping[str, GroupRates]], names: Sequence[str]) -> None:
-    """Prints a table of the named rates, such as `pdr`, for each group before and after IFAC."""
-    before, automated = stages["base"], stages["automated"]
-    after = stages.get("final", automated)
-    last = "final, if reviewers follow the recommendation" if "final" in stages else "automated"
-
-    def change(group: str, name: str) -> str:
-        return " → ".join(figure(getattr(stage[group], name).value) for stage in (before, after))
-
-    rows = [
-        [
-            group,
-            f"{rates.abstention.cases:,}",
-            *(change(group, name) for name in names),
-            figure(rates.abstention.value),
-        ]
-        for group, rates in automated.items()
-    ]
-    gaps = [" → ".join(figure(gap(stage, name)) for stage in (before, after)) for name in names]
-    print(f"\nRates, base model → {last} (– is undefined, as on under {LEAST_ROWS} rows):")
-    header = ["Group", "Rows", *map(str.upper, names), "Abstained"]
-    print_table(header, [*rows, ["Gap", "", *gaps, figure(gap(automated, "abstention"))]])
 
 
 def print_conclusion(model: Model) -> None:
@@ -90,14 +81,54 @@ def _print_thresholds(model: Model) -> None:
         values = (*thresholds.keep_from, thresholds.flip_below)
         return ["infinite" if value is None else f"{value:.10g}" for value in values]
 
-    if len(set(model.policy.thresholds)) == 1:
+    if not model.policy.parity:
         keep, keep_approval, flip = shown(model.policy.thresholds[0])
         if keep != keep_approval:
             keep = f"{keep} for a refusal and {keep_approval} for an approval"
         print(f"Thresholds: τ_f = {keep} (keep from here up), τ_u = {flip} (flip below)")
         return
-    print("\nThresholds on confidence:")
-    header = ["Group", *(f"Keep {label} from" for label in model.schema.labels), "Flip below"]
-    named = zip(model.schema.groups, model.policy.thresholds, strict=True)
-    # The group `unseen` always goes to review, whatever its thresholds.
-    print_table(header, ([group, *shown(each)] for group, each in named if group != UNSEEN))
+    print(f"\nCut-offs on the probability of {model.schema.labels[1]}:")
+    named = zip(model.schema.groups, model.policy.parity.cutoffs, strict=True)
+    # The group `unseen` always goes to review.
+    rows = (
+        [g, *(f"{max(v, 0):.6g}" for v in vars(each).values())] for g, each in named if g != UNSEEN
+    )
+    print_table(["Group", "Review from", "Cut-off", "Review up to"], rows)
+
+
+def _print_price(price: Price, baseline: Baseline) -> None:
+    before, after = (
+        int(np.sum(baseline.tallies[stage], axis=(0, 2))[1]) for stage in ("base", "final")
+    )
+    print(
+        f"\nThe price: the {'expected ' * price.from_scores}cost of errors for each row goes from "
+        f"{price.base_cost:.4f} to {price.followed_cost:.4f} if reviewers follow the "
+        f"recommendation, and to {price.right_cost:.4f} if they are right. Approvals go from "
+        f"{before:,} to {after:,} ({after - before:+,}). {price.flipped_to_favourable:,} refusals "
+        f"are flipped to approvals, and {price.flipped_to_unfavourable:,} approvals to refusals."
+    )
+
+
+def _print_margins(final: Stage, settings: PolicySpec) -> None:
+    """How far each limit may be off on new rows: by the noise of the two least certain groups."""
+
+    def reach(rate: Rate | Ratio) -> float:
+        return ((rate.upper or 0) - (rate.lower or 0)) / 2
+
+    print("\nOn new rows, by the 95% intervals of the least certain groups:")
+    for name, limit in (("pdr", settings.max_pdr_gap), ("fnr", settings.max_fnr_gap)):
+        reaches = {g: reach(getattr(final.groups[g], name)) for g in comparable(final.groups, name)}
+        if limit < 1 and len(reaches) > 1:
+            first, second, *_ = sorted(reaches, key=reaches.__getitem__, reverse=True)
+            off = math.hypot(reaches[first], reaches[second])
+            print(
+                f"The {name.upper()} gap may be off its limit of {limit:g} by {off:.3f} "
+                f"({first}; {second})."
+            )
+    ratios = {g: reach(final.groups[g].impact_ratio) for g in comparable(final.groups, "pdr")}
+    if settings.min_impact_ratio and ratios:
+        widest = max(ratios, key=ratios.__getitem__)
+        print(
+            f"The impact ratio may be off its limit of {settings.min_impact_ratio:g} by "
+            f"{ratios[widest]:.3f} ({widest})."
+        )

@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
-from ifac.cli.fit_summary import print_rates
+from ifac.cli.rates_summary import print_rates
 from ifac.cli.terminal import note
 from ifac.workflows.score import Summary
 
@@ -29,7 +29,7 @@ def finish(summary: Summary) -> None:
     """Prints the counts and rates of a scored file, and exits with `SOME_ROWS_FAILED` if due."""
     print(f"Scored {summary.rows - summary.failed:,} of {summary.rows:,} rows.")
     if summary.rows > summary.failed:
-        print_rates({"base": summary.before, "automated": summary.after}, ["pdr"])
+        print_rates(summary.stages, list(summary.stages)[-1], ["pdr"])
     for each in summary.unseen:
         values = ", ".join("(empty)" if value is None else repr(value) for value in each.values)
         note(f"{each.rows:,} rows have values in {each.column!r} that the model lacks: {values}.")

@@ -1,9 +1,10 @@
 """Rates by group, with their intervals and gaps: the same for reports and for monitoring."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,13 @@ _Z = 1.959963984540054
 #: Drift is a change of this many standard errors. It is high because every group's rates are
 #: looked at again and again.
 DRIFT = 4.0
+#: Error rates need the labelled share of refusals to be at least this much of that of approvals,
+#: and the other way round.
+ABOUT_AS_OFTEN = 0.8
+FEW_ROWS = f"it rests on under {LEAST_ROWS} rows"
+FEW_REFUSALS = "refusals have an outcome less often than approvals"
+FEW_APPROVALS = "approvals have an outcome less often than refusals"
+UNEVEN = "its interval is wider, as refusals and approvals do not have outcomes equally often"
 
 
 @dataclass(frozen=True)
@@ -32,6 +40,17 @@ class Rate:
     value: float | None = None
     lower: float | None = None
     upper: float | None = None
+    #: Why it is undefined, or its interval is wider than Wilson's.
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One rate over another, with the ends of its 95% interval. All are null if it is undefined."""
+
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
 
 
 @dataclass(frozen=True)
@@ -42,12 +61,31 @@ class GroupRates:
     false negative rate, is the share of decided people with a favourable label who were refused.
     `fpr`, the false positive rate, is the share of those with the other label who were approved.
     `abstention` is the share of all rows that got no decision.
+
+    `bad_among_approved` is the share of the approved people with a label whose label is not the
+    favourable one, and `expected_bad` is the share that the base model expected for them. These
+    two need no labels for refusals. `impact_ratio` is the PDR over the reference group's.
     """
 
     pdr: Rate
     fnr: Rate
     fpr: Rate
     abstention: Rate
+    bad_among_approved: Rate
+    expected_bad: float | None
+    impact_ratio: Ratio = Ratio()
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """The labelled rows behind error rates, by group."""
+
+    #: A `tally`, of which only the labelled rows count.
+    counts: Array
+    #: The refusals and the approvals that they were drawn from, or numbers in that proportion.
+    cohort: Array
+    #: The sum of the probabilities of the approved among them; NaN where it is not known.
+    expected: Array | None = None
 
 
 def rate(hits: int, cases: int, copies: float = 1) -> Rate:
@@ -57,7 +95,7 @@ def rate(hits: int, cases: int, copies: float = 1) -> Rate:
     """
     hits, cases, square = int(hits), int(cases), _Z**2 * copies
     if cases < LEAST_ROWS * copies:
-        return Rate(cases)
+        return Rate(cases, reason=FEW_ROWS)
     centre = (hits + square / 2) / (cases + square)
     half = math.sqrt(square * (hits * (cases - hits) / cases + square / 4)) / (cases + square)
     value = hits / cases
@@ -77,47 +115,148 @@ def tally(group: Array, decision: Array, label: Array, groups: int) -> Array:
 
 
 def group_rates(
-    groups: Sequence[str], counts: Array, outcomes: Array | None = None, copies: float = 1
+    groups: Sequence[str],
+    counts: Array,
+    outcomes: Outcomes | None = None,
+    copies: float = 1,
+    reference: str | None = None,
 ) -> dict[str, GroupRates]:
-    """The rates in a `tally`. Error rates come from `outcomes`, if that covers other rows."""
-    outcomes = counts if outcomes is None else outcomes
+    """The rates in a `tally`, each PDR also against that of the `reference` group.
+
+    Error rates come from `outcomes`, which by default are those of the same rows.
+    """
+    outcomes = outcomes or Outcomes(counts, counts.sum(axis=2))
+    expected = np.full(len(counts), np.nan) if outcomes.expected is None else outcomes.expected
+    all_fair = _is_fair(
+        _shortfall(outcomes.counts.sum(axis=0), outcomes.cohort.sum(axis=0), copies)
+    )
     rates, share = {}, partial(rate, copies=copies)
-    for name, decided, labelled in zip(groups, counts, outcomes, strict=True):
+    rows = zip(groups, counts, outcomes.counts, outcomes.cohort, expected, strict=True)
+    for name, decided, labelled, cohort, expected_good in rows:
         if not decided.any() and not labelled.any():
             continue
         refused, approved, abstained = decided.sum(axis=1)
-        (tn, fn), (fp, tp) = labelled[:2, :2]
-        if tn + fn > 0:
-            fnr, fpr = share(fn, fn + tp), share(fp, fp + tn)
-        else:
-            # With labels only for the approved, the FNR would read 0 and the FPR 1.
-            fnr, fpr = Rate(int(tp)), Rate(int(fp))
+        fnr, fpr = _error_rates(labelled, _shortfall(labelled, cohort, copies), all_fair, copies)
+        bad = share(labelled[1, 0], labelled[1, :2].sum())
+        foreseen = (
+            None if bad.value is None or np.isnan(expected_good) else 1 - expected_good / bad.cases
+        )
         pdr = share(approved, approved + refused)
-        rates[name] = GroupRates(pdr, fnr, fpr, share(abstained, decided.sum()))
-    return rates
+        abstention = share(abstained, decided.sum())
+        rates[name] = GroupRates(pdr, fnr, fpr, abstention, bad, foreseen and float(foreseen))
+    if reference not in rates:
+        return rates
+    against = rates[reference].pdr
+    return {
+        name: replace(each, impact_ratio=_ratio(each.pdr, against, name == reference))
+        for name, each in rates.items()
+    }
 
 
-def comparable(rates: Mapping[str, GroupRates], name: str) -> list[float]:
-    """The defined values of one rate, for the groups that count in gaps."""
-    values = (getattr(r, name).value for g, r in rates.items() if g not in (UNDISCLOSED, UNSEEN))
-    return [value for value in values if value is not None]
+def standard_error(share: float, cases: int) -> float:
+    """That of a rate near `share`, on so many cases."""
+    return math.sqrt(share * (1 - share) / cases)
+
+
+def cost(false_approvals: float, false_refusals: float, cutoff: float) -> float:
+    """The cost of errors for someone who approves above this probability."""
+    return cutoff * false_approvals + (1 - cutoff) * false_refusals
+
+
+def has_fair_sample(counts: Array) -> bool:
+    """Whether one row of a `tally` has labels about as often for refusals as for approvals."""
+    shortfall = _shortfall(counts, counts.sum(axis=1), 1)
+    return bool(counts[:2, :2].any()) and _is_fair(shortfall)
+
+
+class _Shortfall(NamedTuple):
+    """How the labelled rows differ from a sample that is blind to the decision."""
+
+    #: The labelled refusals, and the labelled approvals, that such a sample would add. One is 0.
+    refusals: float
+    approvals: float
+    #: The lower of the two shares that are labelled, over the higher.
+    ratio: float
+    #: Whether chance could hardly have made the difference.
+    evident: bool
+
+
+def _shortfall(labelled: Array, cohort: Array, copies: float) -> _Shortfall:
+    seen, decided = labelled[:2, :2].sum(axis=1), cohort[:2]
+    if not decided.all() or not seen.any():
+        return _Shortfall(0, 0, 1, False)
+    shares, refusing = seen / decided, decided[0] / decided.sum()
+    refusals, approvals = (shares.max() - shares) * decided
+    spread = math.sqrt(copies * seen.sum() * refusing * (1 - refusing))
+    evident = abs(seen[0] - refusing * seen.sum()) > 1.5 * spread
+    return _Shortfall(refusals, approvals, shares.min() / shares.max(), bool(evident))
+
+
+def _is_fair(shortfall: _Shortfall) -> bool:
+    return bool(shortfall.ratio >= ABOUT_AS_OFTEN)
+
+
+def _error_rates(
+    labelled: Array, shortfall: _Shortfall, all_fair: bool, copies: float
+) -> tuple[Rate, Rate]:
+    (tn, fn), (fp, tp) = labelled[:2, :2]
+    by_chance = all_fair and shortfall.ratio > 0 and not shortfall.evident
+    if not _is_fair(shortfall) and not by_chance:
+        reason = FEW_REFUSALS if shortfall.refusals else FEW_APPROVALS
+        return Rate(int(fn + tp), reason=reason), Rate(int(fp + tn), reason=reason)
+    fnr, fpr = rate(fn, fn + tp, copies), rate(fp, fp + tn, copies)
+    if not shortfall.evident:
+        return fnr, fpr
+    refusals, approvals = shortfall.refusals, shortfall.approvals
+    return _widened(fnr, refusals, approvals, copies), _widened(fpr, approvals, refusals, copies)
+
+
+def _widened(found: Rate, hits: float, misses: float, copies: float) -> Rate:
+    """With an interval that holds even if all the labels that are short were hits, or misses."""
+    if found.value is None:
+        return found
+    seen = round(found.value * found.cases)
+    lower = rate(seen, found.cases + math.ceil(misses), copies).lower
+    upper = rate(seen + math.ceil(hits), found.cases + math.ceil(hits), copies).upper
+    return replace(found, lower=lower, upper=upper, reason=UNEVEN)
+
+
+def _ratio(own: Rate, reference: Rate, same: bool) -> Ratio:
+    """Its interval joins those of the two rates, by the method of variance estimates recovery."""
+    if own.value is None or not reference.value:
+        return Ratio()
+    if same:
+        return Ratio(1.0, 1.0, 1.0)
+    a, b = own.value, reference.value
+
+    def end(own_end: Any, reference_end: Any, sign: int) -> float:
+        mine, theirs = own_end * (2 * a - own_end), reference_end * (2 * b - reference_end)
+        root = math.sqrt(max((a * b) ** 2 - mine * theirs, 0))
+        # Two forms of one root, each of which divides by a number that is surely positive.
+        return float((a * b + root) / theirs if sign > 0 else mine / (a * b + root) if a else 0)
+
+    return Ratio(a / b, end(own.lower, reference.upper, -1), end(own.upper, reference.lower, 1))
+
+
+def comparable(
+    rates: Mapping[str, GroupRates], name: str, among: Collection[str] | None = None
+) -> dict[str, float]:
+    """The defined values of one rate, by group, for those that count in gaps and are `among`."""
+    chosen = (g for g in rates if g not in (UNDISCLOSED, UNSEEN) and (among is None or g in among))
+    values = {group: getattr(rates[group], name).value for group in chosen}
+    return {group: value for group, value in values.items() if value is not None}
 
 
 def gap(rates: Mapping[str, GroupRates], name: str) -> float | None:
     """The highest group's value of a rate minus the lowest's; None unless two groups have one."""
-    values = comparable(rates, name)
+    values = comparable(rates, name).values()
     return max(values) - min(values) if len(values) > 1 else None
-
-
-def four_fifths_ratio(rates: Mapping[str, GroupRates]) -> float | None:
-    """The lowest PDR over the highest."""
-    values = comparable(rates, "pdr")
-    return min(values) / max(values) if len(values) > 1 and max(values) else None
 
 
 def drift(current: Rate, baseline: Rate) -> float | None:
     """How many standard errors a rate lies above its baseline, allowing for the noise in both."""
-    if current.value is None or baseline.value is None:
+    # A rate whose interval had to be widened may be off by more than its noise.
+    if current.value is None or baseline.value is None or current.reason or baseline.reason:
         return None
     cases = current.cases + baseline.cases
     pooled = (current.value * current.cases + baseline.value * baseline.cases) / cases

@@ -1,5 +1,6 @@
 """The spec: what a user states about the data, the base model, the checks and the policy."""
 
+import math
 import re
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -178,6 +179,7 @@ class PolicySpec(Table):
     max_flip_confidence: float | None = Field(None, ge=0.5, le=1)
     max_pdr_gap: Share = 0.1
     max_fnr_gap: Share = 0.1
+    min_impact_ratio: float | None = Field(None, gt=0, le=1)
     max_group_abstention: Share | None = None
 
     @property
@@ -190,7 +192,7 @@ class PolicySpec(Table):
         """No prediction at or above this confidence is flipped."""
         if not self.flips:
             return 0.5
-        return self.max_flip_confidence or (0.9 if self.kind == "parity" else 0.75)
+        return self.max_flip_confidence or (math.inf if self.kind == "parity" else 0.75)
 
 
 class Spec(Table):

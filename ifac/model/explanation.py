@@ -9,7 +9,7 @@ from msgspec import Struct
 from ifac.core.values import Label
 from ifac.model.checks import Checks
 from ifac.model.summary import Decision, Summarizer
-from ifac.policy.thresholds import Action, Decisions, Reason
+from ifac.policy.thresholds import Action, Decisions, Policy, Reason
 from ifac.rules.rule import Rule
 from ifac.situation.situation_test import Neighbour
 
@@ -55,8 +55,9 @@ class Explanation(Struct, gc=False):
     """Why IFAC kept, flipped or abstained.
 
     `summary` gives the reasoning in plain sentences. `threshold` is what the confidence was held
-    against, or null if nothing was. `rules` holds the rule that a refusal falls under or, with the
-    paper's method, up to 20 that match. `situation_test` is null if there is none.
+    against or, under `parity`, the group's cut-off; it is null if there was none. `rules` holds the
+    rule that a refusal falls under or, with the paper's method, up to 20 that match.
+    `situation_test` is null if there is none.
     """
 
     summary: str
@@ -91,11 +92,13 @@ _REASONS = [(reason.name, reason.action) for reason in Reason]
 class Explainer:
     """Writes the answers for one model's decisions. `version` is the one that they name."""
 
-    def __init__(self, checks: Checks, version: str) -> None:
+    def __init__(self, checks: Checks, policy: Policy, version: str) -> None:
         self.schema = checks.schema
         self._index = checks.index
         self._version = version
-        self._summarizer = Summarizer(checks.spec, checks.schema, checks.index.entries)
+        self._summarizer = Summarizer(
+            checks.spec, checks.schema, checks.index.entries, policy.parity
+        )
         settings = checks.spec.situation_test
         self._k = settings.k
         self._test_threshold = settings.threshold if checks.spec.method == "paper" else None

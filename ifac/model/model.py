@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import numpy as np
 import pandas as pd
 
-from ifac.core.rates import GroupRates, group_rates
+from ifac.core.rates import GroupRates
 from ifac.core.spec import Spec
 from ifac.data.encoding.schema import Rows, Schema
 from ifac.data.encoding.series import raise_first_error
@@ -70,13 +69,13 @@ class Model:
     @cached_property
     def explainer(self) -> Explainer:
         """Turns this model's `Decisions` into answers with explanations."""
-        return Explainer(self.checks, self.version)
+        return Explainer(self.checks, self.policy, self.version)
 
     @cached_property
     def baseline_rates(self) -> dict[str, dict[str, GroupRates]]:
         """The rates at fit time, by stage (see `Baseline.tallies`) and then by group."""
-        tallies = self.baseline.tallies.items()
-        return {stage: group_rates(self.schema.groups, np.array(t)) for stage, t in tallies}
+        stages = self.baseline.stages(self.schema.grouping)
+        return {name: stage.groups for name, stage in stages.items()}
 
     def decide_rows(self, rows: Rows, *, parallel: bool = False) -> Decisions:
         """Decides encoded rows: the one path of requests, files and frames.

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ifac.core.spec import Spec
+from ifac.core.spec import PolicySpec, Spec
 from ifac.data.encoding.schema import COMBINATION, NOTHING, Schema
 from ifac.policy.kinds import KINDS
-from ifac.policy.thresholds import Reason
+from ifac.policy.thresholds import Parity, Reason
 from ifac.rules.rule import Rule, phrase
 
 
@@ -27,12 +27,15 @@ class Decision(NamedTuple):
     reference_rate: float
     other_rate: float
     as_reference: float
+    group: int
 
 
 class Summarizer:
     """Writes one model's summaries: what was done, the prediction, and the evidence."""
 
-    def __init__(self, spec: Spec, schema: Schema, rules: Sequence[Rule]) -> None:
+    def __init__(
+        self, spec: Spec, schema: Schema, rules: Sequence[Rule], parity: Parity | None
+    ) -> None:
         self._schema, self._labels = schema, schema.labels
         self._cutoff, self._matched = spec.model.cutoff, spec.method == "matched"
         self._whose = "in this group, " if KINDS[spec.policy.kind].per_group else ""
@@ -40,6 +43,8 @@ class Summarizer:
         self._cutoff_text = f"{100 * self._cutoff:.10g}%"
         inclusive = spec.model.cutoff_inclusive
         self._sides = ("below", "at or above") if inclusive else ("not above", "above")
+        self._parity = parity
+        self._purpose = _purpose(spec.policy, parity.binding) if parity else ""
         self._first_rule = rules[0] if rules else None
         self._rule_sentences: dict[str, str] = {}
 
@@ -54,6 +59,8 @@ class Summarizer:
             f"{self._labels[1]}, {side} the cut-off of {self._cutoff_text}."
             f"{self._evidence(row, rule)}"
         )
+        if self._parity and row.reason != Reason.paused:
+            summary += self._group_cutoff(row, self._parity)
         if row.recommendation >= 0:
             summary += (
                 f"{self._why_review(row)} IFAC recommends {self._labels[row.recommendation]}."
@@ -66,6 +73,7 @@ class Summarizer:
             Reason.fair_uncertain: "Sent to review as uncertain.",
             Reason.unfair_certain: "Sent to review as possibly unfair.",
             Reason.unfair_uncertain: f"Flipped to {self._labels[1 - prediction]} as likely unfair.",
+            Reason.group_cutoff: f"Flipped to {self._labels[1 - prediction]} by a group cut-off.",
             Reason.unfair_kept: "Kept, though possibly unfair.",
         }.get(reason, "Sent to review: automated decisions are paused.")
         return f"{lead} The model predicts {self._labels[prediction]}: it gives this person"
@@ -119,9 +127,25 @@ class Summarizer:
         )
         return f"{text}." if row.unfair else f"{text}: too small a difference to call unfair."
 
+    def _group_cutoff(self, row: Decision, parity: Parity) -> str:
+        """The cut-off, the limit that it serves, and why the row is reviewed if it is."""
+        own = parity.cutoffs[row.group]
+        lifted = parity.by_reference and row.unfair and not math.isnan(row.as_reference)
+        score = row.as_reference if lifted else row.probability
+        low, cutoff, high = (percent(max(v, 0), score) for v in (own.low, own.cutoff, own.high))
+        text = f" The cut-off for {self._schema.groups[row.group]} is {cutoff}"
+        text += ", as the model's." if own.cutoff == self._cutoff else f", {self._purpose}."
+        if lifted:
+            text += " It is held against this person's score as one of the reference group."
+        if own.low < score <= own.high:
+            return f"{text} Scores from {low} to {high} need a reviewer."
+        if row.recommendation >= 0:
+            return f"{text} That would change the prediction, which here only a reviewer may do."
+        return text
+
     def _why_review(self, row: Decision) -> str:
         """For an uncertain prediction, how far from the cut-off it would have had to be."""
-        if row.reason != Reason.fair_uncertain:
+        if row.reason != Reason.fair_uncertain or self._parity:
             return ""
         kind = "an approval" if row.prediction else "a refusal"
         start = f"{self._whose}{kind}".capitalize()
@@ -140,6 +164,27 @@ class Summarizer:
 
     def _percent(self, probability: float, digits: int = 1) -> str:
         return percent(probability, self._cutoff, digits)
+
+
+def describe_limits(settings: PolicySpec) -> dict[str, str]:
+    """Each of parity's limits that is on, in words, by its key."""
+    limits = {
+        "max_pdr_gap": f"the gap in approval rates (PDR) within {settings.max_pdr_gap:g}",
+        "max_fnr_gap": f"the gap in false negative rates (FNR) within {settings.max_fnr_gap:g}",
+    }
+    limits = {key: words for key, words in limits.items() if getattr(settings, key) < 1}
+    if ratio := settings.min_impact_ratio:
+        limits["min_impact_ratio"] = f"each group's impact ratio at {ratio:g} or more"
+    return limits
+
+
+def _purpose(settings: PolicySpec, binding: Sequence[str]) -> str:
+    limits = describe_limits(settings)
+    if named := [words for key, words in limits.items() if key in binding]:
+        return f"which keeps {' and '.join(named)}"
+    return "which gives the lowest cost" + (
+        f" that keeps {' and '.join(limits.values())}" if limits else ""
+    )
 
 
 def percent(value: float, other: float, digits: int = 1) -> str:

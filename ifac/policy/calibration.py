@@ -25,6 +25,11 @@ class CalibrationData:
     groups: list[str]
     #: Whether uncertainty may send at most half of either prediction to review.
     half_at_most: bool
+    #: The base model's cutoff, and the reference group's position in `groups`.
+    cutoff: float = 0.5
+    reference: int = 0
+    #: False if a penalty could come from columns that the spec lacks.
+    trusts_reference: bool = True
 
 
 def full(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Policy:
@@ -45,7 +50,7 @@ def uncertainty(data: CalibrationData, settings: PolicySpec, notes: list[str]) -
 
 def standard(data: CalibrationData, settings: PolicySpec, notes: list[str]) -> Policy:
     """Spends the budget on unfair predictions first, and flips those that do not fit."""
-    return _for_all_groups(standard_thresholds(data, settings), data, settings, notes)
+    return _for_all_groups(_standard_thresholds(data, settings), data, settings, notes)
 
 
 def budget(count: int, settings: PolicySpec) -> int:
@@ -53,7 +58,7 @@ def budget(count: int, settings: PolicySpec) -> int:
     return math.ceil((1 - Fraction(str(settings.coverage))) * count)
 
 
-def standard_thresholds(data: CalibrationData, settings: PolicySpec) -> Thresholds:
+def _standard_thresholds(data: CalibrationData, settings: PolicySpec) -> Thresholds:
     """τ_u and τ_f of the paper."""
     checked = data.checked.take(data.for_thresholds)
     known = checked.prediction >= 0

@@ -43,8 +43,8 @@ KINDS = {
     ),
     "parity": PolicyKind(
         _parity,
-        "Gives each group thresholds, for a PDR gap of {settings.max_pdr_gap} and an FNR gap of "
-        "{settings.max_fnr_gap}.",
+        "Gives each group a cut-off, for a final PDR gap of {settings.max_pdr_gap} and an FNR gap "
+        "of {settings.max_fnr_gap}.",
         flips=True,
         per_group=True,
     ),

@@ -1,158 +1,262 @@
-"""Chooses one candidate for each group, so that errors are few and the gaps are met.
+"""Chooses a candidate for each group: the lowest cost within the limits, by linear programming.
 
-As one integer program this is far too slow: its relaxation mixes candidates into any rate
-that it likes. But once the windows that hold every group's PDR and FNR are fixed, only coverage
-and recall tie the groups together, and a price on each lets every group choose alone.
+Final rates have fixed denominators, so a mix of a group's candidates has the mix of their rates.
+The best mix over the grid is averaged into one candidate, and solved again on ever closer ones,
+until the mix and its average are the same. A descent over whole candidates repairs the rounding.
 """
 
-from bisect import bisect_left
-from collections import deque
-from collections.abc import Callable, Iterator
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import reduce
 
 import numpy as np
+from scipy import sparse
+from scipy.optimize import LinearConstraint, milp
 
-from ifac.core.arrays import Array, Arrays
+from ifac.core.arrays import Array
+from ifac.policy.parity_candidates import STEPS, Figures, Group
 
-#: How many positions are tried for the window of each rate.
-POSITIONS = 24, 12
-#: What a decided row, and a true positive to spare, are worth in errors.
-_PRICES = np.array(
-    [
-        (1.0, -decided, -surplus)
-        for surplus in (0, *np.geomspace(0.05, 50, 11))
-        for decided in (*np.linspace(0, 1, 15), *np.geomspace(1.3, 300, 9))
-    ]
-)
-#: A window is searched only if it might save this share of the errors.
-_WORTHWHILE = 0.002
-_SLACK = 1e-7
-#: The columns of `Options.rates`, and those of `Options.totals`.
-_PDR, _FNR = range(2)
-_ERRORS, _DECIDED, _SURPLUS = range(3)
-
-
-class Gaps(NamedTuple):
-    """The most by which groups may differ in positive decision rate and in false negative rate."""
-
-    pdr: float
-    fnr: float
+#: The cost of missing a limit by 1, where refusing everyone costs at most 1. So the program always
+#: has a solution, and misses a limit on the gaps before it misses the coverage or the recall.
+_GAP_PENALTY, _OTHER_PENALTY = 1e2, 1e4
+#: Where the groups' grids have at most this many combinations, every one is tried too.
+SMALL_GRID = 100_000
+_PASSES = 4
+#: In standard errors.
+_GAP_MARGIN = 0.4
 
 
 @dataclass(frozen=True)
-class Options(Arrays):
-    """Every group's candidates, group after group. Each group's first keeps every prediction."""
+class Problem:
+    """The groups, and the limits on them. Counts are in rows."""
 
-    #: Numbered from 0, with none left out.
-    group: Array
-    #: PDR and FNR. One that is NaN stays out of its gap.
-    rates: Array
-    #: Errors, decided rows, and true positives beyond those that the base model's recall needs.
-    totals: Array
+    groups: list[Group]
+    #: By the position of each group in the gap: the standard error of its PDR, and of its FNR.
+    in_pdr_gap: dict[int, float]
+    in_fnr_gap: dict[int, float]
+    max_pdr_gap: float
+    max_fnr_gap: float
+    #: The reference group's position, and the least PDR over its PDR; or None.
+    impact: tuple[int, float] | None
+    most_reviewed: float
+    most_reviewed_by_group: list[float]
+    least_approved_good: float
 
+    def margin(self, error: float, limit: float) -> float:
+        """How far inside a gap's limit to keep a rate, since new rows widen a gap of noisy ones."""
+        return min(_GAP_MARGIN * error, limit / 5) if limit < 1 else 0.0
 
-def choose(options: Options, gaps: Gaps, decided: int) -> Array | None:
-    """The position of each group's candidate, with at least `decided` rows decided in all."""
-    found = _choices(options, gaps, decided)
-    return min(found, key=lambda choice: options.totals[choice, _ERRORS].sum(), default=None)
-
-
-def nearest_gaps(options: Options, gaps: Gaps, decided: int) -> Gaps:
-    """Gaps that `choose` can meet: both widened alike, then each narrowed again if it can be."""
-
-    def least(widen: Callable[[int], Gaps], most: int) -> int:
-        def met(steps: int) -> bool:
-            return next(_choices(options, widen(steps), decided), None) is not None
-
-        return bisect_left(range(most), True, key=met)
-
-    def wider(*steps: int) -> Gaps:
-        return Gaps(*(min(1.0, round(g + s / 200, 6)) for g, s in zip(gaps, steps, strict=True)))
-
-    both = least(lambda steps: wider(steps, steps), 200)
-    pdr = least(lambda steps: wider(steps, both), both)
-    return wider(pdr, least(lambda steps: wider(pdr, steps), both))
+    def impact_margin(self, at: int) -> float:
+        """The same for a group's PDR under the least impact ratio, which is often a legal line."""
+        reference, ratio = self.impact or (at, 1)
+        return 0.0 if at == reference else min(self.in_pdr_gap[at], 0.03, (1 - ratio) / 5)
 
 
-def _choices(options: Options, gaps: Gaps, decided: int) -> Iterator[Array]:
-    """Choices that meet every limit. Windows that cannot beat an earlier one are passed over."""
-    # The least decided rows, and the least surplus of true positives, that a choice must have.
-    needs = np.array([decided, 0]) - _SLACK
-    untouched = _starts(options.group)
-    spread = np.fmax.reduce(options.rates[untouched]) - np.fmin.reduce(options.rates[untouched])
-    if not (spread > gaps).any():
-        yield untouched
-    # No choice makes more errors than there are rows.
-    to_beat = options.totals[untouched, _DECIDED].sum()
-    # The prices that gave the tightest bounds lately; nearby windows are much alike.
-    recent_prices: deque[int] = deque([0], maxlen=4)
+@dataclass(frozen=True)
+class Choice:
+    """A candidate for each group, with what they reach under the worse of the two reviewers."""
 
-    def might_improve(inside: Array) -> bool:
-        bounds = _priced(options.take(inside), _PRICES[list(recent_prices)], needs)[1]
-        return bool(bounds.max() < to_beat)
+    candidates: list[Array]
+    #: For each row.
+    cost: float
+    pdr_gap: float
+    fnr_gap: float
+    impact_ratio: float
+    #: What the missed limits add to the cost in the search; 0 if all are met.
+    penalty: float
 
-    for by_pdr in filter(
-        might_improve, _windows(options, np.arange(len(options)), _PDR, gaps, needs)
+
+def choose(problem: Problem) -> Choice:
+    """The best choice that was found. If it has a `penalty`, none met every limit."""
+    groups = problem.groups
+    grids = [g.grid(most) for g, most in zip(groups, problem.most_reviewed_by_group, strict=True)]
+    centres, share = _best_mix(problem, grids), 2 / STEPS
+    while share * max(group.size for group in groups) > 0.5:
+        near = [g.around(centre, share * g.size) for g, centre in zip(groups, centres, strict=True)]
+        centres, share = _best_mix(problem, near), share / 2.5
+    starts = [[g.nearest(centre) for g, centre in zip(groups, centres, strict=True)]]
+    if math.prod(map(len, grids)) <= SMALL_GRID:
+        starts.append(_best_of_all(problem, grids))
+    found = [_descend(problem, start, grids) for start in starts]
+    unchanged = measure(problem, [group.unchanged for group in groups])
+    return min(*found, unchanged, key=lambda choice: (choice.penalty, choice.cost))
+
+
+def measure(problem: Problem, candidates: list[Array]) -> Choice:
+    """What one candidate for each group gives."""
+    figures = [g.figures(each[None]) for g, each in zip(problem.groups, candidates, strict=True)]
+    return Choice(candidates, *(float(each[0]) for each in _outcomes(problem, figures)))
+
+
+def _outcomes(problem: Problem, figures: list[Figures]) -> list[Array]:
+    """The fields of `Choice` for many choices. A group has figures for each, or one for all."""
+    groups = problem.groups
+    rows, good = sum(g.size for g in groups), max(sum(g.good for g in groups), 1)
+    pdrs = {at: figures[at].approved / groups[at].size for at in problem.in_pdr_gap}
+    recalls = {at: figures[at].approved_good / groups[at].good for at in problem.in_fnr_gap}
+
+    def excess(rates: dict[int, Array], errors: dict[int, float], limit: float) -> Array:
+        return (
+            _gap(rates, {at: problem.margin(error, limit) for at, error in errors.items()}) - limit
+        )
+
+    ratio, short = np.ones(1), np.zeros(1)
+    if problem.impact:
+        lowest, reference = reduce(np.minimum, pdrs.values()), pdrs[problem.impact[0]]
+        ratio = np.where(reference > 0, lowest / np.maximum(reference, 1e-12), 1).min(axis=1)
+        safely = reduce(np.minimum, (pdr - problem.impact_margin(at) for at, pdr in pdrs.items()))
+        short = (problem.impact[1] * reference - safely).max(axis=1)
+    gaps = (
+        excess(pdrs, problem.in_pdr_gap, problem.max_pdr_gap),
+        excess(recalls, problem.in_fnr_gap, problem.max_fnr_gap),
+        short,
+    )
+    shares = zip(groups, figures, problem.most_reviewed_by_group, strict=True)
+    others = (
+        (sum(each.reviewed for each in figures) - problem.most_reviewed) / rows,
+        (problem.least_approved_good - sum(each.approved_good[:, 0] for each in figures)) / good,
+        *((each.reviewed - most) / group.size for group, each, most in shares),
+    )
+    over_gaps, over_others = (
+        sum(np.where(x > 1e-9, x, 0) for x in each) for each in (gaps, others)
+    )
+    penalty = np.asarray(_GAP_PENALTY * over_gaps + _OTHER_PENALTY * over_others)
+    return [
+        np.asarray(sum(each.cost for each in figures)) / rows,
+        _gap(pdrs, {}),
+        _gap(recalls, {}),
+        ratio,
+        penalty,
+    ]
+
+
+def _gap(rates: dict[int, Array], margins: dict[int, float]) -> Array:
+    if len(rates) < 2:
+        return np.zeros(1)
+    highest = reduce(np.maximum, (rate + margins.get(at, 0) for at, rate in rates.items()))
+    lowest = reduce(np.minimum, (rate - margins.get(at, 0) for at, rate in rates.items()))
+    return np.asarray((highest - lowest).max(axis=1))
+
+
+def _best(problem: Problem, figures: list[Figures]) -> int:
+    """The first of the choices that miss the limits least, and of these cost least."""
+    cost, *_, penalty = _outcomes(problem, figures)
+    return int(np.lexsort((cost.round(12), penalty.round(9)))[0])
+
+
+def _best_of_all(problem: Problem, grids: list[Array]) -> list[Array]:
+    places = np.indices([len(grid) for grid in grids]).reshape(len(grids), -1)
+    every = zip(problem.groups, grids, places, strict=True)
+    best = _best(problem, [group.figures(grid).take(own) for group, grid, own in every])
+    return [grid[own[best]] for grid, own in zip(grids, places, strict=True)]
+
+
+def _descend(problem: Problem, start: list[Array], grids: list[Array]) -> Choice:
+    """Moves one group at a time to its best candidate, to repair what rounding has cost."""
+    chosen = list(start)
+    figures = [
+        group.figures(each[None]) for group, each in zip(problem.groups, chosen, strict=True)
+    ]
+    for _ in range(_PASSES):
+        before = np.array(chosen)
+        for at, (group, grid) in enumerate(zip(problem.groups, grids, strict=True)):
+            pool = np.vstack([chosen[at], *(group.around(chosen[at], n) for n in (1, 2, 4)), grid])
+            figures[at] = group.figures(pool)
+            best = _best(problem, figures)
+            chosen[at], figures[at] = pool[best], figures[at].take(slice(best, best + 1))
+        if (before == chosen).all():
+            break
+    return measure(problem, chosen)
+
+
+class _Program:
+    """A linear program in the making. Its first variables are the candidates' shares."""
+
+    def __init__(self, costs: Array) -> None:
+        self.costs = costs.tolist()
+        self.lower: list[float] = []
+        self.upper: list[float] = []
+        self._entries: list[Array] = []
+
+    def variable(self, cost: float = 0.0) -> Array:
+        """Adds one, from 0 up, and returns its position in an array."""
+        self.costs.append(cost)
+        return np.array([len(self.costs) - 1])
+
+    def require(
+        self, *terms: tuple[Array, Array | float], low: float = -np.inf, high: float
+    ) -> None:
+        """Bounds a sum. Each term is some variables' positions, with their factors."""
+        for places, factors in terms:
+            self._entries.append(np.array(np.broadcast_arrays(len(self.lower), places, factors)))
+        self.lower.append(low)
+        self.upper.append(high)
+
+    def solve(self) -> Array:
+        """The values with the lowest cost."""
+        rows, places, factors = np.hstack(self._entries)
+        matrix = sparse.csr_array((factors, (rows.astype(int), places.astype(int))))
+        constraints = LinearConstraint(matrix, self.lower, self.upper)
+        found: Array = milp(self.costs, constraints=constraints, options={"presolve": False}).x
+        return found
+
+
+def _best_mix(problem: Problem, pools: list[Array]) -> list[Array]:
+    """Each group's average candidate in the best mix of its pool.
+
+    A mix keeps a further row or so inside each limit, which rounding its average may take.
+    """
+    groups = problem.groups
+    figures = [group.figures(pool) for group, pool in zip(groups, pools, strict=True)]
+    every, rows = Figures.join(figures), sum(group.size for group in groups)
+    shares = np.arange(len(every))
+    places = np.split(shares, np.cumsum([len(pool) for pool in pools])[:-1])
+    # In rows, since the solver's tolerances are absolute.
+    program = _Program(every.cost)
+
+    def slack(penalty: float) -> tuple[Array, float]:
+        return program.variable(penalty * rows), -1.0
+
+    crowded = slack(_OTHER_PENALTY)
+    for group, own, each, most in zip(
+        groups, places, figures, problem.most_reviewed_by_group, strict=True
     ):
-        for inside in filter(might_improve, _windows(options, by_pdr, _FNR, gaps, needs)):
-            window = options.take(inside)
-            choices, bounds = _priced(window, _PRICES, needs)
-            if (tightest := int(bounds.argmax())) not in recent_prices:
-                recent_prices.append(tightest)
-            if (best := _fewest_errors(window.totals[choices].sum(axis=1), needs)) is not None:
-                choice = inside[_improved(window, choices[best], needs)]
-                to_beat = min(to_beat, options.totals[choice, _ERRORS].sum() * (1 - _WORTHWHILE))
-                yield choice
+        program.require((own, 1.0), low=1, high=1)
+        program.require(
+            (own, each.reviewed / group.size), crowded, high=max(most - 1, 0) / group.size
+        )
+    budget = max(problem.most_reviewed - len(groups), 0)
+    program.require((shares, every.reviewed / rows), slack(_OTHER_PENALTY), high=budget / rows)
+    good = max(sum(group.good for group in groups), 1)
+    least = min(problem.least_approved_good + len(groups) / 2, good)
+    program.require(
+        (shares, -every.approved_good[:, 0] / good), slack(_OTHER_PENALTY), high=-least / good
+    )
 
-
-def _windows(options: Options, among: Array, at: int, gaps: Gaps, needs: Array) -> Iterator[Array]:
-    """The candidates inside each window of one rate that might hold a solution."""
-    rate, starts = options.rates[among, at], _starts(options.group[among])
-    if np.isnan(rate).all():
-        yield among
-        return
-    first = np.nanmax(np.minimum.reduceat(rate, starts)) - gaps[at]
-    last = np.nanmin(np.maximum.reduceat(rate, starts))
-    # A window that reaches past every candidate holds no more than one that stops there.
-    first = max(first, np.nanmin(rate))
-    last = min(last, max(first, np.nanmax(rate) - gaps[at]))
-    for low in np.unique(np.linspace(first, last, POSITIONS[at])):
-        inside = among[~((rate < low - _SLACK) | (rate > low + gaps[at] + _SLACK))]
-        left = _starts(options.group[inside])
-        if len(left) == len(starts):
-            most = np.maximum.reduceat(options.totals[inside, _DECIDED:], left).sum(axis=0)
-            if (most >= needs).all():
-                yield inside
-
-
-def _priced(window: Options, prices: Array, needs: Array) -> tuple[Array, Array]:
-    """At each price, what every group would choose, and a lower bound on the window's errors."""
-    starts = _starts(window.group)
-    # Unlike a matrix product, einsum starts no threads, which cost more than they save here.
-    parts = np.split(np.ascontiguousarray(window.totals.T), starts[1:], axis=1)
-    cheapest = [np.einsum("pk,kc->pc", prices, part).argmin(axis=1) for part in parts]
-    choices = np.column_stack(cheapest) + starts
-    return choices, (prices * (window.totals[choices].sum(axis=1) - [0, *needs])).sum(axis=1)
-
-
-def _improved(window: Options, choice: Array, needs: Array) -> Array:
-    """Spends what the prices left over, by changing one group at a time."""
-    totals = window.totals
-    while True:
-        current = totals[choice].sum(axis=0)
-        swapped = current + (totals - totals[choice[window.group]])
-        swap = _fewest_errors(swapped, needs)
-        if swap is None or swapped[swap, _ERRORS] > current[_ERRORS] - _SLACK:
-            return choice
-        choice[window.group[swap]] = swap
-
-
-def _fewest_errors(sums: Array, needs: Array) -> int | None:
-    least_decided, least_surplus = needs
-    allowed = (sums[:, _DECIDED] >= least_decided) & (sums[:, _SURPLUS] >= least_surplus)
-    return int(np.where(allowed, sums[:, _ERRORS], np.inf).argmin()) if allowed.any() else None
-
-
-def _starts(group: Array) -> Array:
-    return np.flatnonzero(np.diff(group, prepend=-1))
+    pdrs = {at: (figures[at].approved, groups[at].size) for at in problem.in_pdr_gap}
+    recalls = {at: (figures[at].approved_good, groups[at].good) for at in problem.in_fnr_gap}
+    for rates, errors, limit in (
+        (pdrs, problem.in_pdr_gap, problem.max_pdr_gap),
+        (recalls, problem.in_fnr_gap, problem.max_fnr_gap),
+    ):
+        if limit == 1 or len(rates) < 2:
+            continue
+        missed = slack(_GAP_PENALTY)
+        for reviewer in range(2):
+            # One more than the lowest rate, so that it can be below 0 by its margin.
+            floor = program.variable()
+            for at, (counts, size) in rates.items():
+                rate = counts[:, reviewer] / size
+                margin = min(problem.margin(errors[at], limit) + 0.5 / size, limit / 2)
+                program.require((floor, 1.0), (places[at], -rate), high=1 - margin)
+                program.require((places[at], rate), (floor, -1.0), missed, high=limit - margin - 1)
+    if problem.impact and len(pdrs) > 1:
+        (reference, ratio), missed = problem.impact, slack(_GAP_PENALTY)
+        for at, reviewer in ((at, r) for at in pdrs if at != reference for r in range(2)):
+            theirs, rate = (pdrs[each][0][:, reviewer] / pdrs[each][1] for each in (reference, at))
+            margin = problem.impact_margin(at) + min(0.5 / groups[at].size, (1 - ratio) / 4)
+            program.require(
+                (places[reference], ratio * theirs), (places[at], -rate), missed, high=-margin
+            )
+    found = program.solve()
+    return [found[own] @ pool for own, pool in zip(places, pools, strict=True)]

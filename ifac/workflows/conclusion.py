@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from ifac.core.rates import UNDISCLOSED, UNSEEN
+from ifac.core.stages import on_common_groups
 from ifac.model.baseline import Diagnostics
 from ifac.model.model import Model
 from ifac.rules.rule import Rule, phrase
+from ifac.workflows.comparisons import impact_in_words
 
 #: The rules, and the groups, that are named. The others are counted.
 MOST_NAMED = 3
@@ -83,19 +84,25 @@ def _caveats(diagnostics: Diagnostics) -> list[str]:
 
 
 def _remaining_gap(model: Model) -> str:
-    groups = model.baseline_rates["base"]
-    rates = {
-        group: each.pdr.value
-        for group, each in groups.items()
-        if each.pdr.value is not None and group not in (UNDISCLOSED, UNSEEN)
-    }
-    if len(rates) < 2:
+    stages = on_common_groups(
+        {
+            name: stage
+            for name, stage in model.baseline.stages(model.schema.grouping).items()
+            if name != "automated"
+        }
+    )
+    base, final = stages["base"], stages.get("final")
+    if (ends := base.gap_groups["pdr"]) is None:
         return "The groups are too small for their approval rates to be compared."
-    lowest, highest = min(rates, key=rates.__getitem__), max(rates, key=rates.__getitem__)
-    gap = f"{rates[lowest]:.1%} of {lowest}, against {rates[highest]:.1%} of {highest}"
-    if model.rules:
-        return f"In all, the model approves {gap}."
-    return f"Its impact can still be unequal: it approves {gap}."
+    lowest, highest = (base.groups[group].pdr.value for group in (ends.lowest, ends.highest))
+    gap = f"{lowest:.1%} of {ends.lowest}, against {highest:.1%} of {ends.highest}"
+    lead = (
+        "In all, the model approves"
+        if model.rules
+        else "Its impact can still be unequal: it approves"
+    )
+    impact = final and impact_in_words(final)
+    return f"{lead} {gap}." + (f" In final decisions, {impact}." if impact else "")
 
 
 def _largest(sizes: dict[str, float]) -> str:

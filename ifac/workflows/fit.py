@@ -9,10 +9,10 @@ import pandas as pd
 
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError
-from ifac.core.rates import tally
+from ifac.core.rates import cost, has_fair_sample, tally
 from ifac.core.spec import PolicySpec, Spec
 from ifac.data.splitting import CALIBRATION, TEST, split
-from ifac.model.baseline import Baseline
+from ifac.model.baseline import Baseline, Price
 from ifac.model.model import Model
 from ifac.policy.calibration import CalibrationData
 from ifac.policy.kinds import KINDS
@@ -40,10 +40,9 @@ def fit(
     """
     findings = study(split(frame, spec), spec, progress, cross_fitted)
     progress("Calibrating")
-    why_no_flips: list[str] = []
-    settings = _trusted(findings, spec.policy, why_no_flips)
-    notes = findings.notes + why_no_flips
-    policy = calibrate(findings, settings, notes)
+    notes = list(findings.notes)
+    settings, why_no_flips = _trusted(findings, spec.policy)
+    policy = calibrate(findings, spec.policy, notes)
     decisions = policy.apply(findings.checked_for(policy.passive))
     if not settings.passive:
         _refuse_overspending(findings, decisions, settings, why_no_flips)
@@ -61,25 +60,41 @@ def calibrate(findings: Study, settings: PolicySpec, notes: list[str]) -> Policy
         findings.parts[fitted] == CALIBRATION,
         findings.checks.schema.groups,
         half_at_most=findings.checks.spec.method == "matched",
+        cutoff=findings.checks.spec.model.cutoff,
+        reference=findings.checks.schema.reference_group,
+        trusts_reference=_trusts_reference(findings, settings),
     )
-    return KINDS[settings.kind].calibrate(data, _trusted(findings, settings, notes), notes)
+    settings, remarks = _trusted(findings, settings)
+    notes += remarks
+    return KINDS[settings.kind].calibrate(data, settings, notes)
 
 
-def _trusted(findings: Study, settings: PolicySpec, notes: list[str]) -> PolicySpec:
-    """The settings, without flips if a penalty could come from columns that the spec lacks."""
+def _trusts_reference(findings: Study, settings: PolicySpec) -> bool:
+    """False if a penalty could come from columns that the spec lacks, unless the user overrules."""
     external, diagnostics = findings.checks.spec.model.kind == "external", findings.diagnostics
-    if not external or diagnostics is None or diagnostics.explained >= MIN_EXPLAINED:
-        return settings
-    if "flips" in settings.model_fields_set or not KINDS[settings.kind].flips:
-        return settings
-    if findings.checks.index.rules:
-        notes.append(
-            "Unfair predictions go to review and are not flipped, since the grounded features and "
-            f"the groups explain only {math.floor(100 * diagnostics.explained)}% of the score. If "
-            "your model reads legitimate columns that the spec lacks, they can look like a "
-            "penalty: add them. To flip all the same, set policy.flips = true."
-        )
-    return settings.model_copy(update={"flips": False})
+    explained = not external or diagnostics is None or diagnostics.explained >= MIN_EXPLAINED
+    return explained or "flips" in settings.model_fields_set
+
+
+def _trusted(findings: Study, settings: PolicySpec) -> tuple[PolicySpec, list[str]]:
+    """The settings, without flips that would rest on a doubtful penalty; and a note if so."""
+    kind = KINDS[settings.kind]
+    if _trusts_reference(findings, settings) or not kind.flips or not findings.diagnostics:
+        return settings, []
+    effect = (
+        "are ranked by their own score, and not by the reference score"
+        if kind.per_group
+        else "go to review and are not flipped"
+    )
+    note = (
+        f"Unfair predictions {effect}, since the grounded features and the groups explain only "
+        f"{math.floor(100 * findings.diagnostics.explained)}% of the score. If your model reads "
+        "legitimate columns that the spec lacks, they can look like a penalty: add them. To flip "
+        "all the same, set policy.flips = true."
+    )
+    # A group's cut-off rests on its rates, and not on any penalty.
+    cautious = settings if kind.per_group else settings.model_copy(update={"flips": False})
+    return cautious, [note] if findings.checks.index.rules else []
 
 
 def _refuse_overspending(
@@ -112,19 +127,41 @@ def _baseline(findings: Study, decisions: Decisions) -> Baseline:
         "automated": decisions.decision,
         "final": decisions.followed,
     }
-    tallies = {
-        stage: tally(decisions.group, decided, findings.labels, len(schema.groups)).tolist()
-        for stage, decided in stages.items()
-    }
+    grouping, group, labels = schema.grouping, decisions.group, findings.labels
+    tallies, expected = {}, {}
+    for stage, decided in stages.items():
+        tallies[stage] = grouping.tally(group, findings.rows.items, decided, labels).tolist()
+        counted = (decided == 1) & (labels >= 0)
+        sums = grouping.expected(group, findings.rows.items, counted, decisions.probability)
+        expected[stage] = sums.round(6).tolist()
     columns = zip(findings.rows.items.T, schema.columns, strict=True)
     items = np.concatenate([np.bincount(each, minlength=column.size) for each, column in columns])
     leading_rules = Counter(ids[:ID_LENGTH] for ids in decisions.rules[decisions.unfair])
     return Baseline(
-        tallies,
+        {stage: rows[: len(schema.groups)] for stage, rows in tallies.items()},
         items.tolist(),
         at_risk=int((decisions.rules != "").sum()),
         unfair=int(decisions.unfair.sum()),
-        flipped=int((decisions.reason == Reason.unfair_uncertain).sum()),
+        flipped=int(decisions.flipped.sum()),
         unfair_by_rule=dict(sorted(leading_rules.items())),
         diagnostics=findings.diagnostics,
+        value_tallies={stage: rows[len(schema.groups) :] for stage, rows in tallies.items()},
+        expected=expected,
+        price=_price(findings, decisions),
     )
+
+
+def _price(findings: Study, decisions: Decisions) -> Price:
+    known, cutoff = decisions.prediction >= 0, findings.checks.spec.model.cutoff
+    rows, labels = decisions.take(known), findings.labels[known]
+    from_scores = not has_fair_sample(tally(np.zeros(len(rows)), rows.prediction, labels, 1)[0])
+    good, counted = (rows.probability, slice(None)) if from_scores else (labels, labels >= 0)
+
+    def mean_cost(decision: Array) -> float:
+        """A row without a decision costs nothing, as under a reviewer who is right."""
+        errors = ((decision == 1) * (1 - good))[counted], ((decision == 0) * good)[counted]
+        return round(float(cost(errors[0].mean(), errors[1].mean(), cutoff)), 6)
+
+    base, followed, right = map(mean_cost, (rows.prediction, rows.followed, rows.decision))
+    up, down = (int((rows.flipped & (rows.decision == label)).sum()) for label in (1, 0))
+    return Price(base, followed, right, from_scores, up, down)

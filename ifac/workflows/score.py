@@ -1,6 +1,6 @@
 """Scores a file of any size in bounded memory, on all cores."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 from ifac.core.arrays import Array, in_parallel
 from ifac.core.errors import BadValue
 from ifac.core.numbers import DecimalMark
-from ifac.core.rates import GroupRates, group_rates, tally
+from ifac.core.stages import Grouping, Stage
 from ifac.data.encoding.schema import NOTHING
 from ifac.data.reading import read_chunks
 from ifac.data.writing import format_of, write_tables
@@ -21,6 +21,9 @@ from ifac.policy.thresholds import Decisions, Reason
 from ifac.workflows.progress import RowProgress, no_progress
 from ifac.workflows.unseen import Unseen, find_unseen, merge_unseen
 
+#: `followed` is the final stage if reviewers follow every recommendation.
+STAGES = ("base", "automated", "followed")
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -29,8 +32,8 @@ class Summary:
     rows: int
     failed: int
     first_error: str | None
-    before: dict[str, GroupRates]
-    after: dict[str, GroupRates]
+    #: What `stages_of` gives.
+    stages: dict[str, Stage]
     unseen: list[Unseen]
 
 
@@ -54,10 +57,10 @@ class Totals:
             merge_unseen(self.unseen + other.unseen),
         )
 
-    def summary(self, groups: Sequence[str]) -> Summary:
-        """The counts as rates by group. `groups` are those of the model's schema."""
-        before, after = (group_rates(groups, tally) for tally in self.tallies)
-        return Summary(self.rows, self.failed, self.first_error, before, after, self.unseen)
+    def summary(self, grouping: Grouping) -> Summary:
+        """The counts as rates. `grouping` is that of the model's schema."""
+        stages = stages_of(grouping, self.tallies)
+        return Summary(self.rows, self.failed, self.first_error, stages, self.unseen)
 
 
 NO_ROWS = Totals(0, 0, None, np.zeros((), np.int64), [])
@@ -113,11 +116,18 @@ def row_errors(frame: pd.DataFrame, errors: dict[int, BadValue]) -> dict[int, st
     return {at: f"row {frame.index[at]}, {error}" for at, error in errors.items()}
 
 
-def stage_tallies(model: Model, decisions: Decisions) -> Array:
-    """A `rates.tally` of the base model's predictions, and one of the decisions."""
-    unlabelled, groups = np.full(len(decisions), -1), len(model.schema.groups)
-    stages = decisions.prediction, decisions.decision
-    return np.array([tally(decisions.group, stage, unlabelled, groups) for stage in stages])
+def stage_tallies(model: Model, decisions: Decisions, items: Array) -> Array:
+    """A `Grouping.tally` for each of `STAGES`. `items` are the rows' `Rows.items`."""
+    unlabelled, grouping = np.full(len(decisions), -1), model.schema.grouping
+    stages = decisions.prediction, decisions.decision, decisions.followed
+    return np.array([grouping.tally(decisions.group, items, each, unlabelled) for each in stages])
+
+
+def stages_of(grouping: Grouping, tallies: Array) -> dict[str, Stage]:
+    """The rates in a sum of `stage_tallies`, by the stage's name."""
+    return {
+        name: grouping.counts(each).stage() for name, each in zip(STAGES, tallies, strict=False)
+    }
 
 
 def _score(
@@ -130,8 +140,8 @@ def _score(
     else:
         ids = pa.array(np.arange(start, start + len(frame)))
     errors = row_errors(frame, bad)
-    good = decisions.take(np.delete(np.arange(len(frame)), list(bad))) if bad else decisions
-    tallies = stage_tallies(model, good)
+    good = np.delete(np.arange(len(frame)), list(bad)) if bad else slice(None)
+    tallies = stage_tallies(model, decisions.take(good), rows.items[good])
     unscored = np.where(decisions.reason == Reason.unseen_value, decisions.unseen, NOTHING)
     unscored[list(bad)] = NOTHING
     unseen = find_unseen(model.schema, unscored, frame)

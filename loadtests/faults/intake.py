@@ -69,7 +69,7 @@ def upload_that_fills_the_disk(drill):
     (disk := drill.folder / "disk").mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=80m", "tmpfs", disk]).returncode:
         lacking("the right to mount a small disk")
-    drill.stack.callback(subprocess.run, ["umount", disk], check=True)
+    drill.stack.callback(subprocess.run, ["umount", "--lazy", disk], check=True)
     drill.start(f"sqlite:///{disk}/ifac.db", env={"TMPDIR": disk})
     overfill(drill)
 

@@ -96,8 +96,11 @@ def test_promtool_accepts_the_metrics_and_the_docs_list_them(server):
 def test_every_panel_has_the_series_that_it_is_about(ask, filled, model):
     band, banded = {"rate", "lower", "upper"}, {"rate", "lower", "upper", "baseline"}
     kinds = [
-        (STAGES, "PDR gap|FNR gap|FPR gap|Four-fifths ratio|PDR by stage|FNR by stage"),
+        (STAGES, "Four-fifths ratio|PDR by stage|FNR by stage"),
         ({GROUP}, "PDR|PDR, latest decisions|FNR|Abstention rate|Overruled by reviewers"),
+        ({GROUP}, "Impact ratio"),
+        ({GROUP, f"{GROUP}, expected"}, "Bad outcomes among the approved"),
+        ({"sex=Female", "race=Black"}, "Impact ratio by column"),
         (banded, "PDR at $stage|FNR at $stage|Abstention"),
         (band | {"target"}, "Coverage"),
         (band, "Unseen values"),
@@ -115,7 +118,12 @@ def test_every_panel_has_the_series_that_it_is_about(ask, filled, model):
         ({"age"}, "Oldest open case"),
     ]
     expected = {title: series for series, titles in kinds for title in titles.split("|")}
-    assert set(PANELS) == {*expected, "Most matched rules"}
+    assert set(PANELS) == {*expected, "Most matched rules", "PDR gap", "FNR gap", "FPR gap"}
+    for title in ("PDR gap", "FNR gap", "FPR gap"):
+        named = [re.fullmatch("(.*): (.*) less (.*)", each) for each in shown(ask, filled, title)]
+        assert {each[1] for each in named} == STAGES and all(
+            {*each.groups()[1:]} <= GROUPS for each in named
+        )
     for title, series in expected.items():
         values = shown(ask, filled, title)
         assert set(values) >= series, title
@@ -161,6 +169,7 @@ def test_the_rules_notice_what_is_wrong_and_nothing_else(ask):
     assert {name for name, result in found.items() if result} == {
         "IfacPdrDrift",
         "IfacFnrDrift",
+        "IfacImpactRatio",
         "IfacPdrGap",
         "IfacFnrGap",
         "IfacCoverageOffTarget",

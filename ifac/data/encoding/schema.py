@@ -11,6 +11,7 @@ import pandas as pd
 from ifac.core.arrays import Array, Arrays, for_each_row
 from ifac.core.errors import BadValue
 from ifac.core.rates import UNDISCLOSED, UNSEEN
+from ifac.core.stages import Grouping
 from ifac.core.values import Label, Spellings
 from ifac.data.encoding.column import Column
 from ifac.data.encoding.series import encode_series, factorize, select
@@ -88,6 +89,12 @@ class Schema:
     def reference_group(self) -> int:
         """The reference group's position in `groups`."""
         return self.cells.index(self.reference)
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        """The groups and the sensitive values, as rates need them."""
+        levels = {column.name: list(column.levels) for column in self.sensitive}
+        return Grouping(self.groups, self.cells, levels, self.reference_group)
 
     @cached_property
     def reference_name(self) -> str:

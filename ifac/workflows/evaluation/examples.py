@@ -32,19 +32,24 @@ def examples(
 ) -> dict[Reason, Example]:
     """For each reason, the average of the most rows that share a group, prediction and rule.
 
+    They come from the groups that the model approves less often than the reference group, if any.
     Every test that the rows passed is a threshold, so their average gets the same decision.
     """
     reasons = policy.apply(rows).reason
     lead = rows.rules.astype(f"U{ID_LENGTH}")
     keys = {"reason": reasons, "group": rows.group, "prediction": rows.prediction, "rule": lead}
+    keys |= {"unfair": rows.unfair, "leaning": policy.leaning(rows)}
     keys["searched"] = ~np.isnan(rows.reference_rate)
     cohorts = pd.DataFrame(keys).groupby(list(keys)).indices.values()
     spec = checks.spec.model_copy(update={"policy": settings})
-    explainer = Explainer(replace(checks, spec=spec), "")
+    explainer = Explainer(replace(checks, spec=spec), policy, "")
     found: dict[Reason, Example] = {}
+    shown = _disadvantaged(checks, rows)
     for members in sorted(map(np.asarray, cohorts), key=len, reverse=True):
         reason = Reason(reasons[members[0]])
         if len(members) < LEAST_AVERAGED or reason in (*found, Reason.unseen_value):
+            continue
+        if shown and rows.group[members[0]] not in shown:
             continue
         cohort = rows.take(members)
         means = {
@@ -63,3 +68,13 @@ def examples(
         group = checks.schema.groups[cohort.group[0]]
         found[reason] = Example(settings, group, len(members), answer)
     return found
+
+
+def _disadvantaged(checks: Checks, rows: Checked) -> set[int]:
+    approved = (
+        pd.Series(rows.prediction == 1)[rows.prediction >= 0]
+        .groupby(rows.group[rows.prediction >= 0])
+        .mean()
+    )
+    lower = approved[approved < approved.get(checks.schema.reference_group, 0)]
+    return {group for group in lower.index if group < len(checks.schema.cells)}

@@ -1,18 +1,14 @@
 """Turns the counts of held-out decisions into figures, pooled over the splits."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-import numpy as np
+from ifac.core.rates import RATES, GroupRates, comparable, cost, group_rates, has_fair_sample, rate
+from ifac.core.stages import COMPARED, Among, Counts, Stage
 
-from ifac.core.arrays import Array
-from ifac.core.rates import RATES, GroupRates, comparable, gap, group_rates, rate, tally
-
-#: A `rates.tally` by the group's name, since one split may know a group that another does not.
-GroupTallies = dict[str, Array]
-#: The figures that sum up a policy, with their titles.
+#: The figures that sum up a policy's automated decisions, and its final ones, with their titles.
 HEADLINES = {
     "coverage": "Coverage",
     "accuracy": "Accuracy",
@@ -20,7 +16,28 @@ HEADLINES = {
     "recall": "Recall",
     **{f"{name}_gap": f"{name.upper()} gap" for name in RATES},
 }
+FINAL_HEADLINES = {
+    "cost": "Cost",
+    "approved": "Approved",
+    "recall": "Recall",
+    "impact_ratio": "Impact ratio",
+    **{f"{name}_gap": f"{name.upper()} gap" for name in RATES},
+}
 GROUP_RATES = {**{name: name.upper() for name in RATES}, "abstention": "Abstention"}
+
+
+@dataclass(frozen=True)
+class Pool:
+    """One policy's counts at one stage, from each split."""
+
+    splits: Sequence[Counts]
+    #: How many times the splits hold out the same row.
+    copies: float
+    cutoff: float
+
+    def stage(self, among: Among | None = None) -> Stage:
+        """The rates of all splits' counts together."""
+        return Counts.total(self.splits).stage(copies=self.copies, among=among)
 
 
 @dataclass(frozen=True)
@@ -31,47 +48,49 @@ class Figures:
     pooled: dict[str, float | None]
     #: The standard deviation of each of those across the splits.
     spread: dict[str, float | None]
-    groups: dict[str, GroupRates]
+    stage: Stage
+
+    @property
+    def groups(self) -> dict[str, GroupRates]:
+        """Each group's rates."""
+        return self.stage.groups
 
     @classmethod
-    def pool(cls, splits: Sequence[GroupTallies], copies: float) -> Self:
-        """The figures of all splits' counts together, and their spread from split to split.
-
-        `copies` is how many times the splits hold out the same row.
-        """
-        names = dict.fromkeys(name for counts in splits for name in counts)
-        total = {name: np.sum([c[name] for c in splits if name in c], axis=0) for name in names}
-        pooled, groups = _measure(total, copies)
-        each = [_measure(counts, 1)[0] for counts in splits]
-        return cls(pooled, {name: _deviation([e[name] for e in each]) for name in pooled}, groups)
-
-
-def count(groups: Sequence[str], group: Array, decision: Array, labels: Array) -> GroupTallies:
-    """One split's rows by decision and label, under the name of each of the `groups`."""
-    return dict(zip(groups, tally(group, decision, labels, len(groups)), strict=True))
+    def of(cls, pool: Pool, among: Among, *, spread: bool = True) -> Self:
+        """The pooled figures, with gaps `among` these groups, and perhaps their spread."""
+        stage = pool.stage(among)
+        pooled = _measure(Counts.total(pool.splits), stage, among, pool.copies, pool.cutoff)
+        splits = pool.splits if spread else ()
+        each = [_measure(c, c.stage(among=among), among, 1, pool.cutoff) for c in splits]
+        return cls(pooled, {name: _deviation(e[name] for e in each) for name in pooled}, stage)
 
 
 def _measure(
-    counts: GroupTallies, copies: float
-) -> tuple[dict[str, float | None], dict[str, GroupRates]]:
-    table = np.array(list(counts.values()))
-    groups = group_rates(list(counts), table, copies=copies)
-    total = table.sum(axis=0)
+    counts: Counts, stage: Stage, among: Among, copies: float, cutoff: float
+) -> dict[str, float | None]:
+    total = counts.everyone
     (everyone,) = group_rates([""], total[None], copies=copies).values()
     refused, approved, abstained = total.sum(axis=1)
     (tn, fn), (fp, tp) = total[:2, :2]
+    labelled = tn + fn + fp + tp
+    # These count false refusals too, so they need what the FNR needs.
+    accuracy = rate(tn + tp, labelled, copies).value if has_fair_sample(total) else None
     figures = {
         "coverage": rate(refused + approved, refused + approved + abstained, copies).value,
-        "accuracy": rate(tn + tp, tn + fn + fp + tp, copies).value,
+        "approved": everyone.pdr.value,
+        "cost": None if accuracy is None else float(cost(fp, fn, cutoff) / labelled),
+        "accuracy": accuracy,
         "precision": rate(tp, tp + fp, copies).value,
         "recall": None if everyone.fnr.value is None else 1 - everyone.fnr.value,
+        "impact_ratio": stage.impact_ratio,
     }
-    for name in GROUP_RATES:
-        figures[f"{name}_gap"] = gap(groups, name)
-        figures[f"{name}_std"] = _deviation(comparable(groups, name))
-    return figures, groups
+    for name in COMPARED:
+        values = comparable(stage.groups, name, among[name]).values()
+        figures[f"{name}_gap"] = max(values) - min(values) if len(values) > 1 else None
+        figures[f"{name}_std"] = _deviation(values)
+    return figures
 
 
-def _deviation(values: Sequence[float | None]) -> float | None:
+def _deviation(values: Iterable[float | None]) -> float | None:
     defined = [value for value in values if value is not None]
     return statistics.stdev(defined) if len(defined) > 1 else None

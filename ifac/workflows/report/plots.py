@@ -1,4 +1,4 @@
-"""The paper's Figures 3 and 5, drawn from an evaluation."""
+"""Cost against the final gap, and the paper's Figures 3 and 5, drawn from an evaluation."""
 
 import io
 import textwrap
@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ifac.policy.kinds import KINDS
 from ifac.workflows.evaluation.figures import GROUP_RATES, HEADLINES, Figures
-from ifac.workflows.evaluation.protocol import Evaluation
+from ifac.workflows.evaluation.results import FOLLOWS, RIGHT, Evaluation
 
 #: Okabe and Ito's colours, with a marker each, so that the plots also work without colour.
 _COLOURS = ("#6b7280", "#e69f00", "#0072b2", "#009e73", "#cc79a7", "#d55e00")
@@ -26,13 +26,14 @@ _TITLES = {
 
 
 def rates_by_group(evaluation: Evaluation) -> Figure:
-    """Each group's rates under each policy, with their intervals."""
+    """Each group's final rates under each policy, with their intervals."""
     groups = evaluation.groups
     figure = Figure((11, 1.1 + 0.62 * len(groups)), layout="constrained")
     panels = figure.subplots(1, len(GROUP_RATES), sharey=True)
     for axes, name in zip(panels, GROUP_RATES, strict=True):
         for place, (kind, result) in enumerate(evaluation.policies.items()):
-            rates = [getattr(result.automated.groups[group], name) for group in groups]
+            figures = result.automated if name == "abstention" else result.final[FOLLOWS]
+            rates = [getattr(figures.groups[group], name) for group in groups]
             value, lower, upper = np.array([(r.value, r.lower, r.upper) for r in rates], float).T
             height = np.arange(len(groups)) + (place - 1.5) * 0.19
             colour, marker = LOOKS[kind]
@@ -45,6 +46,35 @@ def rates_by_group(evaluation: Evaluation) -> Figure:
     panels[0].set_ylim(len(groups) - 0.5, -0.5)
     # Unparsed, or a dollar sign in a group's name would start a formula.
     panels[0].set_yticks(range(len(groups)), map(_label, groups), parse_math=False)
+    _legend(figure, panels[0])
+    return figure
+
+
+def review_loads(evaluation: Evaluation) -> Figure:
+    """Cost against the final PDR gap at each review load, for two reviewers."""
+    base = evaluation.policies["full"]
+    # Without labels for refusals there is no cost, and the price shows in the approvals.
+    price = "approved" if base.final[FOLLOWS].pooled["cost"] is None else "cost"
+    figure = Figure((11, 4.2), layout="constrained")
+    panels = figure.subplots(1, 2, sharex=True, sharey=True)
+    titles = {FOLLOWS: "Reviewers follow the recommendation", RIGHT: "Reviewers are right"}
+    for axes, (reviewer, title) in zip(panels, titles.items(), strict=True):
+        for kind, results in ({"full": {0.0: base}} | evaluation.review_loads).items():
+            pooled = [result.final[reviewer].pooled for result in results.values()]
+            x, y = np.array([(each["pdr_gap"], each[price]) for each in pooled], float).T
+            colour, marker = LOOKS[kind]
+            axes.plot(x, y, f"{marker}-", color=colour, label=kind, markersize=5)
+            # For the first reviewer the points all but coincide, and their labels would too.
+            if reviewer == RIGHT and kind != "full":
+                for result, point in zip(results.values(), zip(x, y, strict=True), strict=True):
+                    offset = {"textcoords": "offset points", "xytext": (6, -3)}
+                    axes.annotate(
+                        f"{result.reviewed:.0%}", point, color=colour, fontsize=8, **offset
+                    )
+        _tidy(axes, title, "y")
+        axes.set_xlabel("Final PDR gap")
+    panels[0].set_xlim(left=0)
+    panels[0].set_ylabel("Cost of errors" if price == "cost" else "Share approved")
     _legend(figure, panels[0])
     return figure
 

@@ -11,7 +11,7 @@ from msgspec import Struct, field
 from ifac.core.rates import LEAST_ROWS, UNDISCLOSED
 from ifac.core.values import Label
 from ifac.model.model import Model
-from ifac.policy.thresholds import Thresholds
+from ifac.policy.thresholds import Cutoff, Thresholds
 from ifac.rules.rule import Rule
 from ifac_service.api.openapi import features_schema
 from ifac_service.api.routing import ANY_KEY, PUBLIC, Routes
@@ -45,6 +45,8 @@ class ModelCard(Struct):
     #: By group.
     thresholds: dict[str, Thresholds]
     rules: tuple[Rule, ...]
+    #: By group, under `parity`, which then has no `thresholds`.
+    cutoffs: dict[str, Cutoff]
 
 
 class Period(Struct, forbid_unknown_fields=True):
@@ -74,7 +76,12 @@ def get_model(model: Injected[Model]) -> ModelCard:
     """Describe the model that this replica serves."""
     schema, sizes = model.schema, np.sum(model.baseline.tallies["base"], axis=(1, 2))
     # The name of a group that few training rows have could point to those people.
-    groups = zip(schema.groups[:-1], model.policy.thresholds, sizes, strict=False)
+    shown = [
+        at
+        for at, name in enumerate(schema.groups[:-1])
+        if sizes[at] >= LEAST_ROWS or name == UNDISCLOSED
+    ]
+    thresholds, parity = model.policy.thresholds, model.policy.parity
     return ModelCard(
         model.version,
         model.spec.target,
@@ -84,8 +91,9 @@ def get_model(model: Injected[Model]) -> ModelCard:
         schema.groups[schema.reference_group],
         features_schema(model),
         model.spec.policy.model_dump(mode="json"),
-        {group: each for group, each, rows in groups if rows >= LEAST_ROWS or group == UNDISCLOSED},
+        {schema.groups[at]: thresholds[at] for at in shown if thresholds},
         model.rules,
+        {schema.groups[at]: parity.cutoffs[at] for at in shown} if parity else {},
     )
 
 

@@ -66,5 +66,5 @@ def score(
                 totals = score_on_cluster(files, data, out, scheduler, progress, decimal)
             else:
                 totals = score_file(model, data, out, progress, decimal)
-            summary = totals.summary(model.schema.groups)
+            summary = totals.summary(model.schema.grouping)
     finish(summary)

@@ -106,6 +106,7 @@ def _show(
         served=served.version,
         target=model.spec.target,
         cutoff=model.spec.model.cutoff,
+        group_cutoff=model.policy.parity and model.policy.parity.cutoffs[record.group].cutoff,
         matched=model.spec.method == "matched",
         labels=model.schema.labels,
         person=person(model.schema, history),

@@ -8,7 +8,9 @@ from litestar.params import URLEncodedBody
 from msgspec import Struct
 
 from ifac.core.rates import LEAST_ROWS, RATES, Rate
+from ifac.core.stages import Ends
 from ifac.model.model import Model
+from ifac.workflows.comparisons import missing_outcomes
 from ifac_service.api.routing import ADMIN_ONLY
 from ifac_service.api.state import Injected
 from ifac_service.console.pages import Page, PageRequest, Pages, link, redirect, render
@@ -45,6 +47,8 @@ class Plot:
     #: The end of the axis, which starts at 0.
     top: float
     gaps: Sequence[float | None] = ()
+    #: For each gap, the groups at its ends.
+    ends: Sequence[Ends | None] = ()
 
 
 @routes.page("GET", "/console/overview")
@@ -72,6 +76,7 @@ def overview_page(
         report=report,
         plots=report and _plots(report),
         labels=report and store.summary(report.model).labels,
+        missing_outcomes=report and missing_outcomes(*report.stages.values()),
         least=LEAST_ROWS,
         length=length,
         oldest=oldest,
@@ -94,6 +99,7 @@ def _plots(report: Report) -> dict[str, Plot]:
         name: _plot(
             {group: [getattr(stage.groups[group], name) for stage in stages] for group in groups},
             [stage.gaps[name] for stage in stages],
+            [stage.gap_groups[name] for stage in stages],
         )
         for name in RATES
     }
@@ -101,12 +107,21 @@ def _plots(report: Report) -> dict[str, Plot]:
         group: [rates.abstention, report.overruled.get(group, Rate(0))]
         for group, rates in groups.items()
     }
-    return plots | {"review": _plot(reviewing)}
+    alone = {
+        f"{column}={value}": [stage.columns[column][value].pdr for stage in stages]
+        for column, values in report.stages["final"].columns.items()
+        for value in values
+    }
+    return plots | {"review": _plot(reviewing), "columns": _plot(alone)}
 
 
-def _plot(rates: Mapping[str, Sequence[Rate]], gaps: Sequence[float | None] = ()) -> Plot:
+def _plot(
+    rates: Mapping[str, Sequence[Rate]],
+    gaps: Sequence[float | None] = (),
+    ends: Sequence[Ends | None] = (),
+) -> Plot:
     rows = {group: row for group, row in rates.items() if any(r.value is not None for r in row)}
     highest = max((rate.upper or 0 for row in rows.values() for rate in row), default=1)
     # In fifths, so that the axis's four parts end on multiples of 5%.
     top = math.ceil(highest * 5) / 5
-    return Plot(rows, [group for group in rates if group not in rows], top, gaps)
+    return Plot(rows, [group for group in rates if group not in rows], top, gaps, ends)

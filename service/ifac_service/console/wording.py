@@ -14,6 +14,7 @@ _REASON_TITLES = {
     Reason.unseen_value: "Unseen value",
     Reason.paused: "Paused",
     Reason.unfair_uncertain: "Flipped",
+    Reason.group_cutoff: "Flipped by a cut-off",
     Reason.unfair_kept: "Kept, possibly unfair",
     Reason.fair_certain: "Kept",
 }

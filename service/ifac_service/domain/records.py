@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from msgspec import Meta, Struct
 
 from ifac.core.rates import GroupRates
+from ifac.core.stages import Stage
 from ifac.core.values import Label
 from ifac.model.explanation import Answer
 from ifac.policy.thresholds import Reason
@@ -54,6 +55,7 @@ class DecisionRecord(NamedTuple):
     verdict: int | None
     outcome: int | None
     observed: int | None
+    value_rows: str | None
     arrived: int | None
 
 
@@ -161,6 +163,8 @@ class Job(Struct):
     finished: datetime | None
     #: By stage (`base` and `automated`), then by group.
     rates: dict[str, dict[str, GroupRates]]
+    #: Those rates with their gaps and ratios, and for `followed`, where reviewers follow IFAC.
+    stages: dict[str, Stage]
     #: Whether it is waiting for automated decisions to be resumed.
     paused: bool
     #: Once the job is done: the columns and values behind its `unseen_value` rows.

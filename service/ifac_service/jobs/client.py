@@ -83,9 +83,7 @@ def run_job(
         if job.status != "done":
             raise IfacError(f"the job {job.id} is {job.status}, after {job.done:,} rows")
         _with_retries(download)
-    return Summary(
-        job.rows, job.failed, None, job.rates["base"], job.rates["automated"], job.unseen
-    )
+    return Summary(job.rows, job.failed, None, job.stages, job.unseen)
 
 
 def _content(data: Path) -> Iterator[bytes]:

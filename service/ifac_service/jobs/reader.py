@@ -17,7 +17,7 @@ from ifac.core.errors import IfacError
 from ifac.data.encoding.schema import NOTHING
 from ifac.data.reading import read_chunks
 from ifac.model.model import Model
-from ifac.workflows.score import columns_to_score
+from ifac.workflows.score import STAGES, columns_to_score
 from ifac_service.domain.errors import (
     DatabaseError,
     DatabaseFull,
@@ -103,7 +103,7 @@ def _queued_job(task: Task, model: Model, rows: int, unseen: UnseenRows) -> JobR
         rows=rows,
         done=0,
         failed=0,
-        tallies=jobs.pack_tallies(np.zeros((2, len(model.schema.groups), 3, 3))),
+        tallies=jobs.pack_tallies(np.zeros((len(STAGES), len(model.schema.grouping.keys), 3, 3))),
         created=now,
         finished=None,
         leased_until=now,

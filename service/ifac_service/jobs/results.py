@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ifac.core.rates import group_rates
 from ifac.model.results import as_report
+from ifac.workflows.score import stages_of
 from ifac.workflows.unseen import Unseen, find_unseen, merge_unseen
 from ifac_service.domain.clock import as_datetime
 from ifac_service.domain.records import Job, JobRecord, UnseenRows
@@ -25,8 +25,8 @@ _NO_EVIDENCE = dict.fromkeys(decision_log.EVIDENCE_COLUMNS, 0) | {"prediction": 
 
 def describe(store: Store, job: JobRecord) -> Job:
     """The job's status and progress, with each group's rates so far."""
-    groups = store.model(job.model).schema.groups
-    base, automated = (group_rates(groups, tally) for tally in jobs.unpack_tallies(job.tallies))
+    grouping = store.summary(job.model).grouping
+    stages = stages_of(grouping, jobs.unpack_tallies(job.tallies, len(grouping.groups)))
     return Job(
         job.id,
         job.status,
@@ -36,7 +36,8 @@ def describe(store: Store, job: JobRecord) -> Job:
         job.failed,
         created=as_datetime(job.created),
         finished=None if job.finished is None else as_datetime(job.finished),
-        rates={"base": base, "automated": automated},
+        rates={name: stages[name].groups for name in ("base", "automated")},
+        stages=stages,
         paused=job.finished is None and store.pause()[0],
         unseen=_unseen(store, job) if job.status == "done" else [],
     )
@@ -76,6 +77,7 @@ def _page(store: Store, job: JobRecord, rows: range, explained: bool) -> pa.Tabl
         ids = pa.array(columns["row_id"], pa.string())
     else:
         ids = pa.array(np.array(rows, int))
-    explainer, decisions = store.model(job.model).explainer, decision_log.as_decisions(columns)
-    table = as_report(explainer, ids, decisions, errors, explained)
+    model = store.model(job.model)
+    decisions = decision_log.as_decisions(model, columns)
+    table = as_report(model.explainer, ids, decisions, errors, explained)
     return table.add_column(1, "decision_id", pa.array(columns["id"], pa.string()))

@@ -91,10 +91,12 @@ class Runner:
         errors = bad_rows.select(["row", "row_id", "subject", "error"]).to_pydict()
         requests = _request_columns(job, table)
         with recording(self.store, model, "job", self.audit_rate) as recorder:
-            if recorder.paused or (tallies := jobs.take_chunk(recorder.connection, chunk)) is None:
+            if recorder.paused or (stored := jobs.take_chunk(recorder.connection, chunk)) is None:
                 return False
             decisions = recorder.record(decisions, items, requests, review=job.review)
-            tallies = tallies + stage_tallies(model, decisions)
+            tallies = jobs.unpack_tallies(stored, len(model.schema.groups))
+            stages, rows = tallies.shape[:2]
+            tallies = tallies + stage_tallies(model, decisions, items)[:stages, :rows]
             jobs.record_progress(recorder.connection, job.id, size, errors, tallies)
         return True
 

@@ -6,7 +6,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ifac.core.rates import GroupRates, Rate
+from ifac.core.rates import FEW_APPROVALS, FEW_REFUSALS, GroupRates, Rate, Ratio
+from ifac.core.stages import Stage
 from ifac_service.monitoring import counters
 from ifac_service.monitoring.fairness import Report, over_window
 from ifac_service.monitoring.readiness import Readiness
@@ -30,6 +31,15 @@ _HELP = {
     "outcome_share": "Share of final decisions that have an outcome",
     "rate_gap": "Largest group's rate less the smallest's",
     "four_fifths_ratio": "Lowest positive decision rate over the highest",
+    "rate_gap_groups": "The gap again, with the groups at its two ends",
+    "impact_ratio": "A group's positive decision rate over the reference group's",
+    "bad_outcome_rate": "Share of the approved with an outcome whose outcome is unfavourable",
+    "expected_bad_outcome_rate": "The share of bad outcomes that the model expected among those",
+    "outcomes_skewed": "1 if error rates are undefined, as outcomes depend on the decision",
+    "column_positive_decision_rate": "Positive decision rate of one sensitive value",
+    "column_false_negative_rate": "False negative rate of one sensitive value",
+    "column_false_positive_rate": "False positive rate of one sensitive value",
+    "column_impact_ratio": "A sensitive value's positive decision rate over the reference value's",
     "drift_score": "Standard errors between a group's automated rate and its baseline",
     "input_drift": "Population stability index of an input against its baseline",
     "rule_hits": "Decisions in the window that the rule matched",
@@ -42,8 +52,8 @@ _HELP = {
 }
 _COMPANIONS = {
     "": "",
-    "_lower": ": lower end of the 95% Wilson interval",
-    "_upper": ": upper end of the 95% Wilson interval",
+    "_lower": ": lower end of the 95% interval",
+    "_upper": ": upper end of the 95% interval",
     "_cases": ": rows that it rests on",
     "_baseline": ": value at fit time",
 }
@@ -69,6 +79,12 @@ class _Gauges(Collector):
         then = baseline.value if baseline else None
         values = (rate.value, rate.lower, rate.upper, rate.cases, then)
         for suffix, value in zip(_COMPANIONS, values, strict=True):
+            self.set(name, value, labels, suffix)
+
+    def ratio(self, name: str, ratio: Ratio, labels: dict[str, str]) -> None:
+        for suffix, value in zip(
+            _COMPANIONS, (ratio.value, ratio.lower, ratio.upper), strict=False
+        ):
             self.set(name, value, labels, suffix)
 
 
@@ -105,16 +121,20 @@ def _add_report(gauges: _Gauges, report: Report) -> None:
         at_stage = origin | {"stage": name}
         for group, rates in stage.groups.items():
             then: GroupRates | None = report.baseline.get(name, {}).get(group)
+            labels = at_stage | {"group": group}
             for field, metric in _RATES.items():
-                labels = at_stage | {"group": group}
                 gauges.rate(metric, getattr(rates, field), labels, getattr(then, field, None))
+            gauges.ratio(
+                "impact_ratio", rates.impact_ratio, labels | {"reference": stage.reference}
+            )
+            gauges.rate("bad_outcome_rate", rates.bad_among_approved, labels)
+            gauges.set("expected_bad_outcome_rate", rates.expected_bad, labels)
+            gauges.set("outcomes_skewed", rates.fnr.reason in (FEW_REFUSALS, FEW_APPROVALS), labels)
             if name == "automated":
                 labels = origin | {"group": group}
                 baseline = then.abstention if then else None
                 gauges.rate("abstention_rate", rates.abstention, labels, baseline)
-        for field, value in stage.gaps.items():
-            gauges.set("rate_gap", value, at_stage | {"rate": field})
-        gauges.set("four_fifths_ratio", stage.four_fifths_ratio, at_stage)
+        _add_comparisons(gauges, stage, at_stage)
     gauges.rate("coverage", report.coverage, origin)
     gauges.set("coverage_target", report.coverage_target, origin)
     gauges.rate("unseen_rate", report.unseen, origin)
@@ -129,3 +149,17 @@ def _add_report(gauges: _Gauges, report: Report) -> None:
         gauges.set("rule_hits", hits.hits, origin | {"rule": rule})
     for feature, index in report.input_drift.items():
         gauges.set("input_drift", index, origin | {"feature": feature})
+
+
+def _add_comparisons(gauges: _Gauges, stage: Stage, at_stage: dict[str, str]) -> None:
+    for field, value in stage.gaps.items():
+        gauges.set("rate_gap", value, at_stage | {"rate": field})
+        if ends := stage.gap_groups[field]:
+            gauges.set("rate_gap_groups", value, at_stage | {"rate": field} | vars(ends))
+    gauges.set("four_fifths_ratio", stage.four_fifths_ratio, at_stage)
+    for column, values in stage.columns.items():
+        for level, rates in values.items():
+            labels = at_stage | {"column": column, "value": level}
+            for field, metric in _RATES.items():
+                gauges.rate(f"column_{metric}", getattr(rates, field), labels)
+            gauges.ratio("column_impact_ratio", rates.impact_ratio, labels)

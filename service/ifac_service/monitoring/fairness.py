@@ -3,6 +3,7 @@
 import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
@@ -10,49 +11,28 @@ import numpy as np
 from ifac.core.arrays import Array
 from ifac.core.rates import (
     LEAST_ROWS,
-    RATES,
     GroupRates,
+    Outcomes,
     Rate,
     drift,
-    four_fifths_ratio,
-    gap,
     group_rates,
     rate,
 )
-from ifac.policy.thresholds import DECISION, Reason
+from ifac.core.stages import Counts, Stage
 from ifac_service.domain.clock import HOUR
 from ifac_service.store import rollups
 from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.periods import Period
-from ifac_service.store.rollups import CUBE, Bucket, Rollup
+from ifac_service.store.rollups import LABELS, MILLIONTHS, STAGES, Bucket, Rollup
 from ifac_service.store.store import Store
 
 #: A group's recent PDR rests on its latest whole hours that hold this many automated decisions.
 RECENT = 600
 
-_LABELS = np.array([0, 1, -1])
-_prediction, _reason, _verdict = np.indices(CUBE[:3])
-_automated = DECISION[np.minimum(_reason, len(Reason) - 1), _prediction]
-_reviewed = _LABELS[_verdict] >= 0
-#: For each stage, the decision in each cell of prediction, reason and verdict.
-_STAGES = {
-    "base": _LABELS[_prediction],
-    "automated": _automated,
-    "final": np.where(_reviewed, _LABELS[_verdict], _automated),
-}
+_automated = STAGES["automated"]
+_verdict = np.broadcast_to(LABELS, _automated.shape)
 #: What a reviewer was shown: the decision or, for an abstention, the prediction.
-_proposed = np.where(_automated >= 0, _automated, _STAGES["base"])
-
-
-@dataclass(frozen=True)
-class Stage:
-    """Each group's rates at one stage, and the gaps between them."""
-
-    groups: dict[str, GroupRates]
-    gaps: dict[str, float | None]
-    four_fifths_ratio: float | None
-    #: The groups whose PDR rests on too few rows, and which are in no gap.
-    too_small: list[str]
+_proposed = np.where(_automated >= 0, _automated, STAGES["base"])
 
 
 @dataclass(frozen=True)
@@ -142,29 +122,53 @@ def over_window(store: Store, days: int, *, recent_pdr: bool = True) -> list[Rep
     for bucket, stored in rollups.hourly(store, "arrived", first, end):
         totals_of(bucket).arrived.add_stored(stored)
     return [
-        _report(source, each.decided, each.arrived.cube, each.recent.cube)
+        _report(
+            source, each.decided, each.arrived, each.recent, _earlier(store, source, each, first)
+        )
         for (_, source), each in sorted(totals.items())
         if each.decided.cube.any() or each.arrived.cube.any()
     ]
 
 
+def _earlier(store: Store, source: str, window: _WindowTotals, first: int) -> Rollup | None:
+    """A model's decisions before the window's first hour, if outcomes for such have arrived."""
+    if window.arrived.cube[..., :2].sum() <= window.decided.cube[..., :2].sum():
+        return None
+    return _before(store, window.decided.model.version, source, first)
+
+
+@lru_cache(64)
+def _before(store: Store, version: str, source: str, hour: int) -> Rollup:
+    """These hours are over, so they are summed once for each hour by which the window moves."""
+    total = Rollup.zeros(store.summary(version))
+    for bucket, stored in rollups.hourly(store, "decided", 0, hour, version):
+        if bucket.source == source:
+            total.add_stored(stored)
+    return total
+
+
 def over_period(period: Period) -> list[Report]:
     """The decisions made in the period, with every outcome that they have by now."""
     totals = sorted(period.totals.items())
-    return [_report(source, counts, counts.cube, None) for (_, source), counts in totals]
+    return [_report(source, counts, counts) for (_, source), counts in totals]
 
 
-def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None) -> Report:
+def _report(
+    source: str,
+    decided: Rollup,
+    outcomes: Rollup,
+    recent: Rollup | None = None,
+    earlier: Rollup | None = None,
+) -> Report:
+    """`earlier` holds the decisions before `decided`, if some of the `outcomes` are theirs."""
     model, cube = decided.model, decided.cube
-    groups = model.groups
-    rates = {
-        stage: group_rates(groups, _tally(cube, stage), _tally(outcomes, stage))
-        for stage in _STAGES
-    }
-    latest = {} if recent is None else group_rates(groups, _tally(recent, "automated"))
+    groups = model.grouping.groups
+    stages = {name: _stage(name, decided, outcomes, earlier) for name in STAGES}
+    rates = {name: stage.groups for name, stage in stages.items()}
+    latest = {} if recent is None else group_rates(groups, _tally(recent.cube, "automated"))
     final = _tally(cube, "final").sum(axis=0)
-    judged = cube[:, _reviewed & (_proposed >= 0)].sum(axis=(1, 2))
-    against = cube[:, _reviewed & (_proposed == 1 - _LABELS[_verdict])].sum(axis=(1, 2))
+    judged = cube[:, (_verdict >= 0) & (_proposed >= 0)].sum(axis=(1, 2))
+    against = cube[:, (_verdict >= 0) & (_proposed == 1 - _verdict)].sum(axis=(1, 2))
     return Report(
         model.version,
         source,
@@ -172,7 +176,7 @@ def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None)
         coverage=rate(cube[:, _automated >= 0].sum(), cube.sum()),
         coverage_target=model.coverage_target,
         unseen=rate(decided.unseen, cube.sum()),
-        stages={stage: _stage(each) for stage, each in rates.items()},
+        stages=stages,
         baseline=_shown_baseline(model, rates["base"]),
         drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),
         outcome_share={
@@ -193,12 +197,37 @@ def _report(source: str, decided: Rollup, outcomes: Array, recent: Array | None)
 
 def _tally(cube: Array, stage: str) -> Array:
     """A `rates.tally`: by group, the stage's decision, and outcome."""
-    return np.stack([cube[:, _STAGES[stage] == label].sum(axis=1) for label in _LABELS], axis=1)
+    return np.stack([cube[:, STAGES[stage] == label].sum(axis=1) for label in LABELS], axis=1)
 
 
-def _stage(rates: dict[str, GroupRates]) -> Stage:
-    small = [group for group, each in rates.items() if each.pdr.value is None]
-    return Stage(rates, {name: gap(rates, name) for name in RATES}, four_fifths_ratio(rates), small)
+def _counts(rollup: Rollup, stage: str) -> Counts:
+    return rollup.model.grouping.counts(_tally(np.vstack([rollup.cube, rollup.value_cube]), stage))
+
+
+def _stage(name: str, decided: Rollup, outcomes: Rollup, earlier: Rollup | None) -> Stage:
+    counts, labelled = _counts(decided, name), _counts(outcomes, name).tallies
+    cohort = counts.tallies.sum(axis=2)
+    if earlier:
+        # Late outcomes are a sample of earlier decisions, whose share of refusals may be another.
+        on_time = counts.tallies[:, :2, :2].sum(axis=(1, 2))
+        late = np.maximum(labelled[:, :2, :2].sum(axis=(1, 2)) - on_time, 0)
+        before = _counts(earlier, name).tallies.sum(axis=2)
+        cohort = _scaled(cohort, on_time) + _scaled(before, late)
+    sums = decided.model.grouping.complete(outcomes.expected[:, list(STAGES).index(name)])
+    known, approved = sums[:, 0], labelled[:, 1, :2].sum(axis=1)
+    # The first release summed no probabilities, and a row with an unseen value has none.
+    nearly_all = (known >= 0.95 * approved) & (known <= approved)
+    expected = np.where(
+        nearly_all, sums[:, 1] / MILLIONTHS * approved / np.maximum(known, 1), np.nan
+    )
+    return counts.stage(Outcomes(labelled, cohort, expected))
+
+
+def _scaled(decisions: Array, size: Array) -> Array:
+    """Each row's refusals and approvals, in their proportion but adding up to its `size`."""
+    return np.asarray(
+        decisions[:, :2] * (size / np.maximum(decisions[:, :2].sum(axis=1), 1))[:, None]
+    )
 
 
 def _drift(
@@ -229,7 +258,7 @@ def _shown_baseline(
 
 
 def _input_drift(model: ModelSummary, items: Array) -> dict[str, float]:
-    both = np.split(np.array([items, model.items]), model.offsets[1:-1], axis=1)
+    both = np.split(np.array([items, model.baseline.items]), model.offsets[1:-1], axis=1)
     indices = {}
     for column, counts in zip(model.columns, both, strict=True):
         if column and counts[0].sum() >= LEAST_ROWS:

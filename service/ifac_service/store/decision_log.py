@@ -13,6 +13,7 @@ import sqlalchemy as sa
 from ifac.core.arrays import Array, blocks
 from ifac.model.explanation import Answer
 from ifac.model.model import Model
+from ifac.policy.checked import Checked
 from ifac.policy.thresholds import Decisions
 from ifac.rules.rule import ID_LENGTH
 from ifac_service.domain.clock import HOUR
@@ -88,6 +89,9 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
     columns["model"] = [model.version] * count
     columns["source"] = [batch.source] * count
     columns |= {name: cells for name, cells in vars(batch.requests).items() if cells is not None}
+    rollup = rollups.of_new_decisions(store, model, batch.decisions, batch.items)
+    if max(columns["group"]) >= len(model.schema.cells):
+        columns["value_rows"] = rollups.count_values(rollup, batch.decisions, batch.items)
     insert_many(connection, tables.decisions, columns)
     if queued := batch.queued.tolist():
         groups = model.schema.groups
@@ -99,7 +103,6 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
         }
         insert_many(connection, tables.queue, cases)
     bucket = rollups.Bucket("decided", now // HOUR, model.version, batch.source)
-    rollup = rollups.of_new_decisions(store, model, batch.decisions, batch.items)
     rollups.add(connection, bucket, store.shard, rollup)
     rollups.add_to_queue_length(connection, store.shard, len(queued))
 
@@ -141,11 +144,11 @@ def find_record(store: Store, id: str, owner: str | None) -> DecisionRecord:
         return visible_to(owner, by_ids(connection, [id]).get(id))
 
 
-def as_decisions(columns: Mapping[str, Sequence[Any]]) -> Decisions:
-    """Stored evidence, as the arrays from which answers are rendered."""
-    return Decisions(
-        **{name: np.array(columns[name], dtype) for name, dtype in EVIDENCE_COLUMNS.items()}
-    )
+def as_decisions(model: Model, columns: Mapping[str, Sequence[Any]]) -> Decisions:
+    """One model's stored evidence, as the arrays from which answers are rendered."""
+    arrays = {name: np.array(columns[name], dtype) for name, dtype in EVIDENCE_COLUMNS.items()}
+    outcome = {name: arrays.pop(name) for name in ("reason", "threshold")}
+    return Decisions(**arrays, **outcome, leaning=model.policy.leaning(Checked(**arrays)))
 
 
 def answers(store: Store, records: Sequence[DecisionRecord]) -> list[Answer]:
@@ -154,7 +157,8 @@ def answers(store: Store, records: Sequence[DecisionRecord]) -> list[Answer]:
     for version in {record.model for record in records}:
         own = [record for record in records if record.model == version]
         columns = dict(zip(DecisionRecord._fields, zip(*own, strict=True), strict=True))
-        for answer in store.model(version).explainer.answers(columns["id"], as_decisions(columns)):
+        model = store.model(version)
+        for answer in model.explainer.answers(columns["id"], as_decisions(model, columns)):
             rendered[answer.id] = answer
     return [rendered[record.id] for record in records]
 

@@ -62,9 +62,10 @@ def pack_tallies(tallies: Array) -> bytes:
     return tallies.astype("<i8").tobytes()
 
 
-def unpack_tallies(stored: bytes) -> Array:
-    """The reverse of `pack_tallies`."""
-    return np.frombuffer(stored, "<i8").reshape(2, -1, 3, 3)
+def unpack_tallies(stored: bytes, groups: int) -> Array:
+    """The reverse of `pack_tallies`. A job of the first release has two stages, by group only."""
+    tallies = np.frombuffer(stored, "<i8").reshape(-1, 3, 3)
+    return tallies.reshape(2 if len(tallies) == 2 * groups else 3, -1, 3, 3)
 
 
 def add_chunks(store: Store, job: str, chunks: Mapping[int, bytes]) -> None:
@@ -135,7 +136,7 @@ def next_chunks(store: Store, job: str, limit: int) -> list[Chunk]:
         return [Chunk(*row) for row in connection.execute(query.order_by("first_row").limit(limit))]
 
 
-def take_chunk(connection: sa.Connection, chunk: Chunk) -> Array | None:
+def take_chunk(connection: sa.Connection, chunk: Chunk) -> bytes | None:
     """Deletes the chunk and renews the lease, in the transaction that will log its rows.
 
     Returns the job's tallies so far. None means that the rows must not be logged: the job has
@@ -148,7 +149,7 @@ def take_chunk(connection: sa.Connection, chunk: Chunk) -> Array | None:
         return None
     delete = "DELETE FROM job_chunks WHERE job = ? AND first_row = ? AND revision = ?"
     deleted = run(connection, delete, chunk.job, chunk.first_row, chunk.revision).rowcount
-    return unpack_tallies(running[0][0]) if deleted else None
+    return bytes(running[0][0]) if deleted else None
 
 
 def record_progress(

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-import numpy as np
-
-from ifac.core.rates import GroupRates, group_rates
+from ifac.core.rates import GroupRates
+from ifac.core.stages import Grouping
 from ifac.core.values import Label
+from ifac.model.baseline import Baseline
 from ifac.model.model import Model
 
 
@@ -17,15 +17,13 @@ class ModelSummary:
 
     version: str
     labels: tuple[Label, Label]
-    groups: list[str]
+    grouping: Grouping
     rule_ids: list[str]
     #: Each column's name, or None for an external score, and where its items start and end.
     columns: list[str | None]
     offsets: list[int]
     coverage_target: float
-    #: As in `Baseline`.
-    tallies: dict[str, list[list[list[int]]]]
-    items: list[int]
+    baseline: Baseline
 
     @classmethod
     def of(cls, model: Model) -> Self:
@@ -34,16 +32,15 @@ class ModelSummary:
         return cls(
             model.version,
             schema.labels,
-            schema.groups,
+            schema.grouping,
             [rule.id for rule in model.rules],
             [None if column.kind == "probability" else column.name for column in schema.columns],
             schema.offsets.tolist(),
             1.0 if policy.passive else policy.coverage,
-            model.baseline.tallies,
-            model.baseline.items,
+            model.baseline,
         )
 
     @cached_property
     def baseline_rates(self) -> dict[str, dict[str, GroupRates]]:
         """The rates at fit time, by stage and then by group."""
-        return {stage: group_rates(self.groups, np.array(t)) for stage, t in self.tallies.items()}
+        return {name: stage.groups for name, stage in self.baseline.stages(self.grouping).items()}

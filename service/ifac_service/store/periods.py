@@ -8,7 +8,7 @@ from ifac.data.encoding.schema import NOTHING
 from ifac.policy.thresholds import Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.store.database import big
-from ifac_service.store.rollups import Rollup, cell_of, hourly, rule_column
+from ifac_service.store.rollups import Kind, Rollup, count_rules, hourly
 from ifac_service.store.store import Store
 from ifac_service.store.tables import decisions
 
@@ -71,18 +71,17 @@ def _logged(store: Store, hour: int, low: int, high: int) -> tuple[int, int]:
 
 def _add_from_log(store: Store, totals: Totals, low: int, high: int) -> None:
     log = decisions.c
-    kinds = log["model", "source", "rules", "group", "prediction", "reason", "verdict", "outcome"]
+    kinds = log[("model", "source", "rules", *Kind._fields)]
     unseen = sa.func.count().filter(log.unseen != NOTHING, log.reason != int(Reason.unseen_value))
-    query = sa.select(*kinds, sa.func.count(), unseen).where(_within(low, high)).group_by(*kinds)
+    sums = sa.func.count(), sa.func.sum(log.probability), unseen
     with store.read(SCAN_TIMEOUT) as connection:
+        query = sa.select(*kinds, *sums).where(_within(low, high)).group_by(*kinds)
         found = connection.execute(query).all()
-    for model, source, rules, group, prediction, reason, verdict, outcome, count, others in found:
-        total = _total(store, totals, model, source)
-        total.vector[cell_of(group, prediction, reason, verdict, outcome)] += count
-        total.vector[-1] += others
-        if rules:
-            positions = list(store.model(model).checks.index.positions(rules))
-            total.rules[positions, rule_column(prediction, verdict)] += count
+    for model, source, rules, *fields, count, probability, others in found:
+        total, kind = _total(store, totals, model, source), Kind(*fields)
+        total.count(kind, count, None if kind.prediction < 0 else probability)
+        total.other_unseen[0] += others
+        count_rules(store, total, rules, kind, count)
 
 
 def _within(low: int, high: int) -> sa.ColumnElement[bool]:

@@ -7,6 +7,8 @@ however many groups, rules and features the commit touches.
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
+from itertools import accumulate
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -15,7 +17,7 @@ import sqlalchemy as sa
 from ifac.core.arrays import Array
 from ifac.data.encoding.schema import NOTHING
 from ifac.model.model import Model
-from ifac.policy.thresholds import Decisions, Reason
+from ifac.policy.thresholds import DECISION, Decisions, Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.domain.records import DecisionRecord, Source
 from ifac_service.store.database import run
@@ -23,12 +25,35 @@ from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.store import Store
 from ifac_service.store.tables import queue_lengths, rollups
 
-#: The room for reasons is part of the stored layout, and has one to spare.
+#: The room for reasons is part of the stored layout, and is used up.
 REASON_SLOTS = 8
 #: A group's counters: by prediction, reason, verdict and outcome, each -1 (last) if there is none.
 CUBE = (3, REASON_SLOTS, 3, 3)
 _UNSEEN = Reason.unseen_value.value
 _CUBE_SIZE = 27 * REASON_SLOTS
+MILLIONTHS = 10**6
+
+LABELS = np.array([0, 1, -1])
+_prediction, _reason, _verdict = np.indices(CUBE[:3])
+_automated = DECISION[_reason, _prediction]
+#: For each stage, the decision in each cell of prediction, reason and verdict.
+STAGES = {
+    "base": LABELS[_prediction],
+    "automated": _automated,
+    "final": np.where(LABELS[_verdict] >= 0, LABELS[_verdict], _automated),
+}
+_DECIDED = np.array(list(STAGES.values()))
+
+
+class Kind(NamedTuple):
+    """The fields of a logged decision that say where it is counted."""
+
+    group: int
+    prediction: int
+    reason: int
+    verdict: int | None
+    outcome: int | None
+    value_rows: str | None
 
 
 #: `decided` files a decision under its own hour, and `arrived` under its outcome's.
@@ -47,7 +72,10 @@ class Bucket(NamedTuple):
 
 @dataclass(frozen=True)
 class Rollup:
-    """A model's counters in one vector: the groups' cubes, its rules, its items, and `unseen`."""
+    """A model's counters in one vector. Its parts are views that can be written.
+
+    New kinds of counter go at the end, so that every stored position keeps its meaning.
+    """
 
     model: ModelSummary
     vector: Array
@@ -55,31 +83,61 @@ class Rollup:
     @classmethod
     def zeros(cls, model: ModelSummary) -> "Rollup":
         """The model's counters, with nothing counted."""
-        size = len(model.groups) * _CUBE_SIZE + 3 * len(model.rule_ids)
-        return cls(model, np.zeros(size + model.offsets[-1] + 1, np.int64))
+        return cls(model, np.zeros(_starts(model)[-1], np.int64))
 
     @property
     def cube(self) -> Array:
-        """Each group's `CUBE`. Like `rules` and `items`, it is a view that can be written."""
-        return self.vector[: len(self.model.groups) * _CUBE_SIZE].reshape(-1, *CUBE)
+        """Each group's `CUBE`."""
+        return self._part(0).reshape(-1, *CUBE)
 
     @property
     def rules(self) -> Array:
         """Each rule's hits: without a verdict, with the prediction upheld, and with it reversed."""
-        start = len(self.model.groups) * _CUBE_SIZE
-        return self.vector[start : start + 3 * len(self.model.rule_ids)].reshape(-1, 3)
+        return self._part(1).reshape(-1, 3)
 
     @property
     def items(self) -> Array:
         """How often each item of each column occurred, numbered by `Schema.offsets`."""
-        size: int = self.model.offsets[-1]
-        return self.vector[-size - 1 : -1]
+        return self._part(2)
+
+    @property
+    def other_unseen(self) -> Array:
+        """One counter: unseen values with another reason, in a pause or under a passive policy."""
+        return self._part(3)
+
+    @property
+    def value_cube(self) -> Array:
+        """A `CUBE` for each sensitive value, of the people of no intersectional group."""
+        return self._part(4).reshape(-1, *CUBE)
+
+    @property
+    def expected(self) -> Array:
+        """By key and stage: the approved with an outcome, and their probabilities' millionths."""
+        return self._part(5).reshape(-1, len(STAGES), 2)
 
     @property
     def unseen(self) -> int:
         """The decisions on a value that the training rows never had, whatever their reason."""
-        # The last counter holds those with another reason: in a pause, or under a passive policy.
-        return int(self.cube[:, :, _UNSEEN].sum() + self.vector[-1])
+        return int(self.cube[:, :, _UNSEEN].sum() + self.other_unseen[0])
+
+    def count(self, kind: Kind, count: int, probability: float | None) -> None:
+        """Adds decisions of one kind, with their probabilities' sum, to cubes and `expected`."""
+        verdict, outcome = (
+            -1 if label is None else label for label in (kind.verdict, kind.outcome)
+        )
+        cell = kind.prediction, kind.reason, verdict, outcome
+        self.cube[kind.group][cell] += count
+        rows = list(map(int, (kind.value_rows or "").split()))
+        for row in rows:
+            self.value_cube[row - len(self.model.grouping.groups)][cell] += count
+        if outcome >= 0 and probability is not None:
+            approved = _DECIDED[:, kind.prediction, kind.reason, verdict] == 1
+            step = np.outer(approved, [count, round(probability * MILLIONTHS)])
+            self.expected[[kind.group, *rows]] += step
+
+    def _part(self, number: int) -> Array:
+        starts = _starts(self.model)
+        return self.vector[starts[number] : starts[number + 1]]
 
     def add_stored(self, data: bytes) -> None:
         """Adds the counts that `stored` wrote."""
@@ -92,19 +150,35 @@ class Rollup:
         return np.concatenate([positions, self.vector[positions]]).astype("<i8").tobytes()
 
 
-def cell_of(
-    group: int, prediction: int, reason: int, verdict: int | None, outcome: int | None
-) -> int:
-    """A decision's position in the groups' cubes."""
-    position = (group * 3 + prediction % 3) * REASON_SLOTS + reason
-    for label in (verdict, outcome):
-        position = position * 3 + (2 if label is None else label)
-    return position
+def _starts(model: ModelSummary) -> tuple[int, ...]:
+    grouping = model.grouping
+    return _layout(len(grouping.groups), len(model.rule_ids), model.offsets[-1], len(grouping.keys))
 
 
-def rule_column(prediction: int, verdict: int | None) -> int:
-    """The column of `Rollup.rules`: no verdict, the prediction upheld, or reversed."""
-    return {None: 0, prediction: 1}.get(verdict, 2)
+@cache
+def _layout(groups: int, rules: int, items: int, keys: int) -> tuple[int, ...]:
+    sizes = groups * _CUBE_SIZE, 3 * rules, items, 1, (keys - groups) * _CUBE_SIZE
+    return tuple(accumulate([0, *sizes, keys * len(STAGES) * 2]))
+
+
+def count_rules(store: Store, rollup: Rollup, rules: str, kind: Kind, count: int) -> None:
+    """Adds decisions of one kind to the hits of the rules that they match."""
+    if rules:
+        positions = list(store.model(rollup.model.version).checks.index.positions(rules))
+        # The column of `Rollup.rules`: no verdict, the prediction upheld, or reversed.
+        rollup.rules[positions, {None: 0, kind.prediction: 1}.get(kind.verdict, 2)] += count
+
+
+def count_values(rollup: Rollup, decisions: Decisions, items: Array) -> list[str | None]:
+    """Counts new decisions under the values that they state. Returns each one's `value_rows`."""
+    grouping = rollup.model.grouping
+    people, rows = grouping.value_rows(decisions.group, items)
+    cells = rows - len(grouping.groups), decisions.prediction[people], decisions.reason[people]
+    np.add.at(rollup.value_cube[..., -1, -1], cells, 1)
+    stated: list[str | None] = [None] * len(decisions)
+    for person, row in zip(people.tolist(), rows.tolist(), strict=True):
+        stated[person] = f"{stated[person]} {row}" if stated[person] else str(row)
+    return stated
 
 
 def of_new_decisions(store: Store, model: Model, decisions: Decisions, items: Array) -> Rollup:
@@ -119,7 +193,9 @@ def of_new_decisions(store: Store, model: Model, decisions: Decisions, items: Ar
         counts.rules[:, 0] = np.bincount(hits, minlength=len(model.rules))
     numbered = (items + model.schema.offsets[:-1]).ravel()
     counts.items[:] = np.bincount(numbered, minlength=model.schema.offsets[-1])
-    counts.vector[-1] = np.count_nonzero(decisions.reason[decisions.unseen != NOTHING] != _UNSEEN)
+    counts.other_unseen[0] = np.count_nonzero(
+        decisions.reason[decisions.unseen != NOTHING] != _UNSEEN
+    )
     return counts
 
 
@@ -158,8 +234,10 @@ class Changes:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        #: Pairs of a position in the roll-up's vector, and what to add there.
-        self._steps: dict[Bucket, list[tuple[int, int]]] = defaultdict(list)
+        #: By a kind of decision and its rules: how many to add, and their probabilities' sum.
+        self._steps: dict[Bucket, dict[tuple[Kind, str], list[int]]] = defaultdict(
+            lambda: defaultdict(lambda: [0, 0])
+        )
         self._closed = 0
 
     def move(
@@ -183,33 +261,33 @@ class Changes:
         # In one order everywhere, so that two writers cannot deadlock.
         for bucket in sorted(self._steps):
             rollup = Rollup.zeros(self._store.summary(bucket.model))
-            positions, steps = zip(*self._steps[bucket], strict=True)
-            np.add.at(rollup.vector, list(positions), steps)
+            for (kind, rules), (count, millionths) in self._steps[bucket].items():
+                rollup.count(kind, count, None if kind.prediction < 0 else millionths / MILLIONTHS)
+                count_rules(self._store, rollup, rules, kind, count)
             add(connection, bucket, self._store.shard, rollup)
         add_to_queue_length(connection, self._store.shard, -self._closed)
 
     def _count(self, record: DecisionRecord, step: int) -> None:
-        cell = cell_of(
-            record.group, record.prediction, record.reason, record.verdict, record.outcome
-        )
-        decided = Bucket("decided", record.timestamp // HOUR, record.model, record.source)
-        self._steps[decided].append((cell, step))
-        if record.arrived is not None:
-            arrived = Bucket("arrived", record.arrived // HOUR, record.model, record.source)
-            self._steps[arrived].append((cell, step))
-        if record.rules:
-            model = self._store.model(record.model)
-            column = rule_column(record.prediction, record.verdict)
-            start = len(model.schema.groups) * _CUBE_SIZE + column
-            positions = model.checks.index.positions(record.rules)
-            self._steps[decided] += [(start + 3 * at, step) for at in positions]
+        kind = Kind._make(getattr(record, name) for name in Kind._fields)
+        # Rounded first, so that taking a decision out undoes putting it in.
+        millionths = round((record.probability or 0) * MILLIONTHS) if kind.prediction >= 0 else 0
+        times: dict[Clock, int | None] = {"decided": record.timestamp, "arrived": record.arrived}
+        for clock, moment in times.items():
+            if moment is not None:
+                bucket = Bucket(clock, moment // HOUR, record.model, record.source)
+                sums = self._steps[bucket][kind, record.rules if clock == "decided" else ""]
+                sums[0] += step
+                sums[1] += step * millionths
 
 
-def hourly(store: Store, clock: Clock, first: int, end: int) -> Iterator[tuple[Bucket, bytes]]:
-    """The stored roll-ups from hour `first` up to hour `end`, newest first."""
+def hourly(
+    store: Store, clock: Clock, first: int, end: int, model: str | None = None
+) -> Iterator[tuple[Bucket, bytes]]:
+    """The stored roll-ups from hour `first` up to hour `end`, newest first; perhaps one model's."""
     query = sa.select(*rollups.c[Bucket._fields], rollups.c.counts).where(
         rollups.c.clock == clock, rollups.c.hour.between(first, end - 1)
     )
+    query = query if model is None else query.where(rollups.c.model == model)
     with store.read() as connection:
         rows = connection.execute(query.order_by(rollups.c.hour.desc())).all()
     return ((Bucket(*bucket), stored) for *bucket, stored in rows)

@@ -82,6 +82,8 @@ decisions = Table(
     _required("reason", SmallInteger),
     Column("threshold", Double),
     Column("as_reference", Double),
+    # For someone of no intersectional group: `Grouping.value_rows`, joined by spaces.
+    Column("value_rows", Text),
     # What came later: the latest verdict, and the true label.
     Column("verdict", SmallInteger),
     Column("outcome", SmallInteger),
@@ -166,7 +168,7 @@ jobs = Table(
     _required("rows", BigInteger),
     _required("done", BigInteger),
     _required("failed", BigInteger),
-    # Two `rates.tally` arrays: of the base model's predictions and of the decisions.
+    # What `stage_tallies` gives, for the rows so far.
     _required("tallies", LargeBinary),
     _required("created", BigInteger),
     Column("finished", BigInteger),

@@ -21,9 +21,12 @@ def test_json_tables_and_report_give_the_same_figures(command, tmp_path):
     printed = json.loads(ifac(*command, *options, "--json", "--report", report).stdout)
     policies = printed["policies"]
     assert list(policies) == ["full", "uncertainty", "standard", "parity"]
-    assert policies["parity"]["coverage"] == pytest.approx(0.7, abs=0.04)
+    assert policies["standard"]["coverage"] == pytest.approx(0.7, abs=0.04)
     tables = ifac(*command, *options).stdout
+    assert tables.index("Conclusion") < tables.index("Final decisions") < tables.index("Automated")
     for result in policies.values():
+        for final in result["final"].values():
+            assert f"{final['cost']:.3f} ±{final['spread']['cost']:.3f}" in tables
         for name in (
             "coverage",
             "accuracy",
@@ -46,5 +49,5 @@ def test_the_report_cannot_replace_the_data(command):
 def test_fit_refuses_parity_in_one_message_and_writes_nothing(command, tmp_path):
     strict = [f"--set=policy.{key}" for key in ("kind=parity", "coverage=1", "flips=false")]
     done = ifac("fit", *command[1:4], *strict, "--out", tmp_path / "model", status=1)
-    assert "The nearest gaps that it can meet are policy.max_pdr_gap = 0." in done.stderr
+    assert "The nearest that it can meet: policy.max_pdr_gap = 0." in done.stderr
     assert not (tmp_path / "model").exists()

@@ -1,23 +1,27 @@
+"""`parity` bounds final rates, whether reviewers follow it or are right."""
+
+import itertools
 import pickle
 import re
+from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from harness.applicants import SPEC, applicants, fitted
-from ifac import IfacError, load
-from ifac.core.rates import gap
+from ifac import load
 from ifac.core.spec import PolicySpec, parse_spec
 from ifac.data.splitting import split
-from ifac.policy.parity import UnmetGaps
-from ifac.policy.parity_candidates import candidates
-from ifac.policy.thresholds import Policy
-from ifac.workflows.fit import calibrate, fit
+from ifac.policy.calibration import CalibrationData
+from ifac.policy.parity import UnmetLimits, _smoothed, state_problem
+from ifac.policy.parity_search import choose
+from ifac.policy.thresholds import Parity, Policy
+from ifac.workflows.fit import fit
 from ifac.workflows.study import study
-from tests.ifac.tables import random_table
+from tests.ifac.tables import assert_same, random_table
 
-PARITY = {"kind": "parity", "max_pdr_gap": 0.15, "max_fnr_gap": 0.15}
+PARITY = {"kind": "parity", "coverage": 0.95, "max_pdr_gap": 0.05, "max_fnr_gap": 1}
+EXTERNAL = {"kind": "external", "score_column": "score"}
 
 
 @pytest.fixture(scope="module")
@@ -25,122 +29,219 @@ def parity():
     return fitted(applicants(12_000), policy=PARITY)
 
 
-def measured(frame, decisions):
-    """Coverage, recall and the two gaps, without the library's own rates."""
-    decided = frame.assign(yes=decisions == "granted")[decisions.notna()]
-    good = decided[decided.loan == "granted"]
-    pdr, tpr = (np.ptp(rows.groupby(["sex", "race"]).yes.mean()) for rows in (decided, good))
-    return len(decided) / len(frame), good.yes.mean(), pdr, tpr
+def finals(frame, scored):
+    """Each group's PDR and recall under each reviewer, without the library's own rates."""
+    for verdict in (scored.recommendation, frame.loan):
+        rows = frame.assign(yes=scored.decision.fillna(verdict) == "granted")
+        yield [r.groupby(["sex", "race"]).yes.mean() for r in (rows, rows[rows.loan == "granted"])]
 
 
-def test_the_limits_hold_for_new_people(parity):
-    frame = applicants(40_000, seed=1)
+@pytest.mark.parametrize(
+    "limit",
+    [{"max_pdr_gap": 0.05}, {"max_fnr_gap": 0.05}, {"min_impact_ratio": 0.8}],
+    ids=lambda limit: next(iter(limit)),
+)
+def test_a_limit_holds_on_the_fitted_rows_and_nearly_on_new_ones(limit):
+    frame = applicants(12_000)
+    model = fitted(frame, model=EXTERNAL, policy=PARITY | {"max_pdr_gap": 1} | limit)
+    assert model.policy.parity.binding == tuple(limit)
+    for rows, noise in ((frame, 0), (applicants(40_000, seed=1), 0.035)):
+        scored = model.decide(rows)
+        good = rows.loan == "granted"
+        assert (scored.action == "abstain").mean() <= 0.05 + noise / 5
+        followed = scored.decision.fillna(scored.recommendation)
+        recall, base = ((each[good] == "granted").mean() for each in (followed, scored.prediction))
+        assert recall >= base - noise
+        for pdr, recalls in finals(rows, scored):
+            assert np.ptp(pdr) <= limit.get("max_pdr_gap", 1) + noise
+            assert np.ptp(recalls) <= limit.get("max_fnr_gap", 1) + noise
+            assert pdr.min() / pdr["Male", "White"] >= limit.get("min_impact_ratio", 0) - noise
+
+
+def test_a_decision_follows_the_group_s_cutoff_and_says_so(parity, tmp_path):
+    frame = applicants(3000, seed=1)
     scored = parity.decide(frame)
-    _, base_recall, base_pdr, base_fnr = measured(frame, scored.prediction)
-    coverage, recall, pdr, fnr = measured(frame, scored.decision)
-    assert min(base_pdr, base_fnr) > 0.4
-    assert coverage == pytest.approx(0.8, abs=0.015)
-    # The margins are about two standard errors of the rows that the thresholds were fitted on.
-    assert recall > base_recall - 0.02
-    assert max(pdr, fnr) < 0.15 + 0.04
-
-
-def test_a_flip_needs_a_rule_a_failed_test_and_low_confidence(parity):
-    scored = parity.decide(applicants(seed=1))
     flips = scored[scored.action == "flip"]
-    assert len(flips) > 50
-    assert flips.rule.notna().all()
-    assert (flips.situation_score > 0).all()
-    assert flips.probability.between(0.1, 0.9).all()
-
-
-def test_an_explanation_shows_the_threshold_of_the_group(parity):
-    seen = set()
-    for row in applicants(150, seed=2).to_dict("records"):
-        answer = parity.explain(row)
-        group = parity.schema.groups.index(f"sex={row['sex']},race={row['race']}")
-        own = parity.policy.thresholds[group]
-        keep = own.keep_from[answer["base"]["prediction"] == "granted"]
-        expected = own.flip_below if answer["action"] == "flip" else keep
-        assert answer["explanation"]["threshold"] == expected
-        if answer["reason"] == "fair_uncertain":
-            assert "In this group, " in answer["explanation"]["summary"]
-        seen.add(expected)
-    assert len(seen) > 4
-
-
-def test_a_second_fit_and_a_saved_model_are_the_same(parity, tmp_path):
-    assert fitted(applicants(12_000), policy=PARITY).version == parity.version
+    assert set(flips.reason) == {"group_cutoff"} and set(flips.decision) == {"granted", "refused"}
+    assert (flips.decision != flips.prediction).all()
+    for at in [*flips.index[:20], *scored.index[scored.action == "abstain"][:20]]:
+        answer, row = parity.explain(frame.loc[at]), frame.loc[at]
+        group = f"sex={row.sex},race={row.race}"
+        own = parity.policy.parity.cutoffs[parity.schema.groups.index(group)]
+        explanation = answer["explanation"]
+        test = explanation["situation_test"]
+        lifted = test and test["score"] is not None and test["score"] > 0
+        score = test["as_reference"] if lifted else answer["base"]["probability"]
+        assert explanation["threshold"] == own.cutoff
+        assert ((answer["decision"] or answer["recommendation"]) == "granted") == (
+            score > own.cutoff
+        )
+        assert (answer["action"] == "abstain") == (own.low < score <= own.high)
+        assert re.search(
+            f"cut-off for {group} is .*%, which keeps .*PDR. within 0.05", explanation["summary"]
+        )
     parity.save(tmp_path / "model")
-    frame = applicants(500, seed=3)
-    pd.testing.assert_frame_equal(load(tmp_path / "model").decide(frame), parity.decide(frame))
+    assert_same(load(tmp_path / "model").decide(frame), scored)
 
 
-def test_a_refusal_names_gaps_that_then_work():
-    policy = PARITY | {"flips": False, "coverage": 0.95}
-    with pytest.raises(IfacError, match=r"cannot meet a PDR gap of 0\.15") as refusal:
-        fitted(policy=policy)
-    message = str(pickle.loads(pickle.dumps(refusal.value)))
-    named = {k: float(v) for k, v in re.findall(r"policy\.(max_..._gap) = (\d[.\d]*\d)", message)}
-    model = fitted(policy=policy | named)
-    reached = gap(model.baseline_rates["automated"], "pdr")
-    assert named["max_pdr_gap"] - 0.02 < reached <= named["max_pdr_gap"]
-    assert model.baseline.flipped == 0
+@pytest.mark.parametrize("restriction", [{"flips": False}, {"max_flip_confidence": 0.6}])
+def test_changes_that_may_not_be_flipped_go_to_review_or_the_fit_is_refused(restriction):
+    frame, policy = applicants(), PARITY | restriction | {"max_group_abstention": 0.12}
+    with pytest.raises(UnmetLimits, match=r"it can meet: .*policy.max_pdr_gap = 0") as caught:
+        fitted(frame, model=EXTERNAL, policy=policy)
+    assert pickle.loads(pickle.dumps(caught.value)).nearest == caught.value.nearest
+    policy |= caught.value.nearest
+    # Unless they may be flipped, the unfair rows alone take more than the budget.
+    assert (policy["coverage"] < 0.95) == ("flips" in restriction)
+    scored = fitted(frame, model=EXTERNAL, policy=policy).decide(frame)
+    confidence = np.maximum(scored.probability, 1 - scored.probability)
+    assert (confidence[scored.action == "flip"] < restriction.get("max_flip_confidence", 0)).all()
+    reviewed = scored.action == "abstain"
+    assert 0 < reviewed.mean() <= 1 - policy["coverage"] + 1e-9
+    assert reviewed.groupby([frame.sex, frame.race]).mean().max() <= policy["max_group_abstention"]
+    for pdr, _ in finals(frame, scored):
+        assert np.ptp(pdr) <= caught.value.nearest["max_pdr_gap"] + 0.005
 
 
-def test_small_groups_and_undisclosed_rows_get_the_standard_thresholds():
+def test_a_higher_cutoff_makes_it_approve_fewer():
     frame = applicants()
-    frame.loc[:19, ["sex", "race"]] = "Female", "Sami"
-    frame.loc[40:199, "race"] = None
-    model, notes = fit(frame, parse_spec(SPEC | {"policy": PARITY | {"max_fnr_gap": 0.3}}))
-    standard = fitted(frame, policy={}).policy.thresholds[0]
-    named = zip(model.schema.groups, model.policy.thresholds, strict=True)
-    shared = [group for group, thresholds in named if thresholds == standard]
-    assert shared == ["sex=Female,race=Sami", "undisclosed", "unseen"]
-    assert any("sex=Female,race=Sami; undisclosed" in note for note in notes)
+    models = (
+        fitted(frame, model=EXTERNAL | {"cutoff": each}, policy=PARITY) for each in (0.5, 0.8)
+    )
+    lenient, strict = ((model.decide(frame).decision == "granted").mean() for model in models)
+    assert strict < lenient - 0.15
 
 
-def test_with_labels_only_for_the_approved_only_the_pdr_is_bounded():
+def test_with_labels_for_the_approved_only_it_bounds_the_pdr_alone():
     frame = applicants()
-    frame.loc[frame.score <= 0.5, "loan"] = None
-    changes = {"model": {"kind": "external", "score_column": "score"}}
-    policy = {"kind": "parity", "max_pdr_gap": 0.4, "max_fnr_gap": 0}
-    model, notes = fit(frame, parse_spec(SPEC | changes | {"policy": policy}))
-    assert gap(model.baseline_rates["automated"], "pdr") <= 0.4
-    assert any("bounds only the PDR" in note for note in notes)
+    hidden = frame.assign(loan=frame.loan.where((frame.score > 0.5) | (frame.index % 50 == 0)))
+    model, notes = fit(
+        hidden, parse_spec(SPEC | {"model": EXTERNAL, "policy": PARITY | {"max_fnr_gap": 0}})
+    )
+    assert "only its limits on the PDR" in " ".join(notes) and model.baseline.price.from_scores
+    scored = model.decide(frame)
+    (pdr, _), _ = finals(frame, scored)
+    assert np.ptp(pdr) <= 0.05 and 0.3 < pdr.mean() < 0.7
 
 
-def test_each_candidate_counts_what_its_thresholds_decide(model):
-    rows = model.checks.run(model.schema.encode_frame(applicants(600, seed=4))[0])
-    weights = np.column_stack([np.ones(len(rows)), 1 - rows.probability, rows.probability])
-    found = candidates(rows, weights, 0.9, 200)
-    assert found.decided.min() == 400
-    for at in range(0, len(found), 37):
-        decision = Policy((found.chosen(at),) * len(model.schema.groups)).apply(rows).decision
-        counts = [weights[decision == label].sum(axis=0) for label in (0, 1)]
-        np.testing.assert_allclose(found.counts[at], counts, atol=1e-9)
+def test_undisclosed_rows_and_small_groups_keep_the_model_s_cutoff():
+    frame = applicants()
+    frame.loc[:9, "race"], frame.loc[10:400, "sex"] = "Sami", None
+    model, notes = fit(frame, parse_spec(SPEC | {"policy": PARITY}))
+    assert "race=Sami; undisclosed" in " ".join(notes)
+    for group, own in zip(model.schema.groups, model.policy.parity.cutoffs, strict=True):
+        assert (own.cutoff == 0.5) == ("Sami" in group or group in ("undisclosed", "unseen"))
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_on_any_table_the_limits_hold_on_the_fitted_rows_or_the_notes_say_why(seed):
-    frame, keys = random_table(seed)
-    spec = parse_spec(keys)
+def test_the_price_is_that_of_the_decisions():
+    frame = applicants()
+    model = fitted(frame, model=EXTERNAL | {"cutoff": 0.7}, policy=PARITY)
+    scored, price = model.decide(frame), model.baseline.price
+
+    def cost(decision):
+        return np.where(decision == frame.loan, 0, np.where(decision == "granted", 0.7, 0.3)).mean()
+
+    verdicts = scored.recommendation, frame.loan
+    expected = [cost(scored.prediction), *(cost(scored.decision.fillna(each)) for each in verdicts)]
+    assert [price.base_cost, price.followed_cost, price.right_cost] == pytest.approx(
+        expected, abs=1e-6
+    )
+    flips = scored.decision[scored.action == "flip"].value_counts()
+    assert (price.flipped_to_favourable, price.flipped_to_unfavourable) == (
+        flips.granted,
+        flips.refused,
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_with_default_settings_it_meets_its_limits_or_says_that_scores_are_tied(seed):
+    frame, spec = random_table(seed, method=["paper", "matched"][seed % 2])
+    model, notes = fit(frame, parse_spec(spec | {"policy": {"kind": "parity"}}))
+    gap = model.baseline.stages(model.schema.grouping)["final"].gaps["pdr"]
+    assert gap <= 0.105 or "equal scores" in " ".join(notes)
+
+
+def small_problem(seed, groups, coverage, flips):
+    frame = applicants(90 * groups, seed)
+    frame["sex"] = np.where(
+        frame.sex == "Male", "Male", np.where(frame.index % 2 * (groups - 2), "Other", "Female")
+    )
+    frame["score"] = frame.score.round(1 + seed % 2).clip(0.01, 0.99)
+    stated = SPEC | {"sensitive": ["sex"], "reference": {"sex": "Male"}, "model": EXTERNAL}
+    spec = parse_spec(stated | {"situation_test": {"k": 5}})
     findings = study(split(frame, spec), spec)
-    settings, notes = PolicySpec(**keys["policy"] | {"kind": "parity"}), []
-    try:
-        policy = calibrate(findings, settings, notes)
-    except UnmetGaps as error:
-        gaps = {"max_pdr_gap": error.nearest.pdr, "max_fnr_gap": error.nearest.fnr}
-        settings = settings.model_copy(update=gaps)
-        policy = calibrate(findings, settings, notes)
-    rows = policy.apply(findings.checked)
-    overspent = any("below the target" in note for note in notes)
-    assert ((rows.decision >= 0).mean() < settings.coverage) == overspent
-    pdr = []
-    for at in range(len(findings.checks.schema.cells)):
-        own = rows.take(rows.group == at)
-        if (own.prediction >= 0).sum() >= 30:
-            pdr.append(own.decision[own.decision >= 0].mean())
-            most = max(1.75 * (1 - settings.coverage), (own.prediction < 0).mean())
-            assert (own.decision < 0).mean() <= most + 1e-9
-    assert np.ptp(pdr) <= settings.max_pdr_gap + 1e-6
+    data = CalibrationData(
+        findings.checked, findings.labels, None, findings.checks.schema.groups, True
+    )
+    keys = {"max_pdr_gap": 0.15, "max_fnr_gap": 0.2, "max_flip_confidence": flips}
+    known = SimpleNamespace(**vars(data), smoothed=_smoothed(data.checked, data.labels))
+    return known, *state_problem(data, PolicySpec(kind="parity", coverage=coverage, **keys), [])
+
+
+def by_hand(data, group, cutoff, cap):
+    """The cost, the reviews, the favourable labels found, and two PDRs and two recalls."""
+    own = data.checked.group == group
+    smoothed, good = data.smoothed[own], data.labels[own] == 1
+    policy = Policy((), parity=Parity((cutoff,) * len(data.groups), cap, True, ()))
+    rows = policy.apply(data.checked.take(own))
+    reviewed, followed = rows.decision < 0, rows.followed == 1
+    right = np.where(reviewed, good, followed)
+    errors = np.where(followed, 1 - smoothed, smoothed)
+    rates = [each[among].mean() for among in (slice(None), good) for each in (followed, right)]
+    return (
+        (errors.sum() + errors[~reviewed].sum()) / 4,
+        reviewed.sum(),
+        followed[good].sum(),
+        *rates,
+    )
+
+
+def within_limits(problem, chosen):
+    _, reviewed, found, *rates = zip(*chosen, strict=True)
+    limits = [(problem.in_pdr_gap, problem.max_pdr_gap)] * 2 + [
+        (problem.in_fnr_gap, problem.max_fnr_gap)
+    ] * 2
+    for values, (errors, limit) in zip(rates, limits, strict=True):
+        margins = [(values[at], problem.margin(error, limit)) for at, error in errors.items()]
+        if (
+            margins[1:]
+            and max(v + m for v, m in margins) - min(v - m for v, m in margins) > limit + 1e-9
+        ):
+            return False
+    each_fits = all(
+        n <= most for n, most in zip(reviewed, problem.most_reviewed_by_group, strict=True)
+    )
+    return (
+        each_fits
+        and sum(reviewed) <= problem.most_reviewed
+        and sum(found) >= problem.least_approved_good
+    )
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("groups", "coverage"), [(2, 1), (2, 0.9), (3, 1)])
+def test_brute_force_finds_nothing_better_on_the_same_grid(seed, groups, coverage):
+    cap = [None, 0.9][seed // 2]
+    data, problem, members = small_problem(seed, groups, coverage, cap)
+    grids = [
+        g.grid(most) for g, most in zip(problem.groups, problem.most_reviewed_by_group, strict=True)
+    ]
+    # Each candidate alone, as the policy decides its rows, with no running sums.
+    every = [
+        [by_hand(data, places[0], group.cutoff(each), cap) for each in grid]
+        for group, grid, places in zip(problem.groups, grids, members, strict=True)
+    ]
+    costs = (
+        sum(each[0] for each in chosen)
+        for chosen in itertools.product(*every)
+        if within_limits(problem, chosen)
+    )
+    best, ours = min(costs, default=None), choose(problem)
+    found = [
+        by_hand(data, places[0], g.cutoff(c), cap)
+        for g, c, places in zip(problem.groups, ours.candidates, members, strict=True)
+    ]
+    assert best is not None or cap
+    assert best is None or (
+        within_limits(problem, found) and sum(each[0] for each in found) <= best + 1e-9
+    )

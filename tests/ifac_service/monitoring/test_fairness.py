@@ -102,3 +102,26 @@ def test_under_full_an_unseen_sensitive_value_is_kept_and_counted(database_url, 
         assert {answer["action"] for answer in server.batch(rows)} == {"keep"}
         (report,) = server.ok("GET", "/fairness")["reports"]
     assert (report["coverage"]["value"], report["unseen"]["value"]) == (1, 0.25)
+
+
+def test_parity_s_answers_come_back_from_the_log_also_in_a_pause(tmp_path):
+    model = fitted(policy={"kind": "parity", "coverage": 0.9})
+    model.save(tmp_path / "model")
+    with serving(tmp_path / "model", tmp_path) as server:
+        answers = server.batch(people(200))
+        changed = [
+            a for a in answers if (a["decision"] or a["recommendation"]) != a["base"]["prediction"]
+        ]
+        assert {a["reason"] for a in changed} >= {"group_cutoff", "fair_uncertain"}
+        for answer in changed[:40]:
+            stored = server.ok("GET", f"/decisions/{answer['id']}")
+            assert stored["recommendation"] == answer["recommendation"]
+            assert stored["explanation"]["summary"] == answer["explanation"]["summary"]
+        assert "own cut-off is" in server.get("/console/case", params={"id": changed[0]["id"]}).text
+        assert set(server.ok("GET", "/model")["cutoffs"]) == set(model.schema.groups[:-1])
+        server.ok("PUT", "/pause", json={"paused": True})
+        paused = server.batch(people(200)[:50] + [person | {"job": "new"} for person in people(50)])
+        for before, after in zip(answers, paused[:50], strict=False):
+            assert after["recommendation"] == (before["decision"] or before["recommendation"])
+            assert "infinite" not in after["explanation"]["summary"]
+        assert server.ok("GET", "/fairness")["reports"][0]["unseen"]["value"] == 50 / 300

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from harness.applicants import applicants, fitted, people
+from harness.applicants import FEATURES, applicants, fitted, people, records
 from ifac_service.api.errors import as_problem
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.clock import HOUR
@@ -221,3 +221,67 @@ def test_a_scrape_loads_each_version_once_however_many_there_are(store, model, m
         assert len(over_window(restarted, 7)) == 9
         monkeypatch.setattr(restarted, "files", pytest.fail)
         assert len(over_window(restarted, 7)) == 9
+
+
+def test_each_column_alone_counts_whoever_states_it_and_gaps_name_their_groups(store, model):
+    service = DecisionService(store, store.serve(store.register(model.to_files())))
+    frame = applicants(3000, seed=4)
+    frame.loc[::3, "sex"] = None
+    requests = [
+        service.validate(PredictRequest(each), "caller") for each in records(frame[FEATURES])
+    ]
+    start, answers = time.time_ns(), service.decide(requests)
+    frame["final"], frame["probability"] = zip(
+        *((a.decision, a.base.probability) for a in answers), strict=True
+    )
+    record_outcomes(store, [Outcome(a.id, "refused") for a in answers[:500]], None)
+    record_outcomes(store, list(map(Outcome, [a.id for a in answers], frame.loan)), None)
+    for at in range(40):
+        frame.loc[at, "final"] = reviews.add_verdict(
+            store, answers[at].id, frame.loan[at], "r", "", None
+        ).decision
+    end = time.time_ns()
+    service.decide([service.validate(PredictRequest(dict.fromkeys(FEATURES)), "caller")])
+    (window,), (from_log,) = over_window(store, 7), over_period(count_period(store, start, end))
+    decided = frame.dropna(subset="final").assign(
+        yes=frame.final == "granted", bad=frame.loan == "refused"
+    )
+    for final in (window.stages["final"], from_log.stages["final"]):
+        pdr, approved = decided.groupby("race").yes.mean(), decided[decided.yes].groupby("race")
+        black = final.columns["race"]["Black"]
+        assert black.impact_ratio.value == pytest.approx(pdr.Black / pdr.White)
+        assert black.bad_among_approved.value == pytest.approx(approved.bad.mean().Black)
+        assert black.expected_bad == pytest.approx(1 - approved.probability.mean().Black, abs=1e-5)
+        pdr = decided.groupby("sex=" + decided.sex + ",race=" + decided.race).yes.mean()
+        assert vars(final.gap_groups["pdr"]) == {"lowest": pdr.idxmin(), "highest": pdr.idxmax()}
+        assert final.impact_group == pdr.idxmin()
+        assert final.impact_ratio == pytest.approx(pdr.min() / pdr[final.reference])
+
+
+@pytest.mark.parametrize("late", [0, 24 * 60])
+@pytest.mark.parametrize("overruled", [0, 25])
+@pytest.mark.parametrize("labelled", [0, 0.02, 0.2, 0.6, 1])
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_outcomes_for_few_refusals_give_no_fnr_and_no_drift(
+    store, decide, go_back, labelled, overruled, late
+):
+    go_back(late)
+    answers, random = decide(3000), np.random.default_rng(0)
+    pairs = list(zip(answers, applicants(3000, 1).loan, strict=True))
+    wronged = [a.id for a, label in pairs if a.decision == "refused" != label][:overruled]
+    for id in wronged:
+        reviews.add_verdict(store, id, "granted", "r", "", None)
+    go_back(0)
+    # Newer decisions of another kind, whose outcomes are still to come.
+    store.set_paused(True, "admin")
+    decide(200 if late else 1, seed=2)
+    seen = (
+        Outcome(answer.id, label)
+        for answer, label in pairs
+        if answer.decision == "granted" or answer.id in wronged or random.random() < labelled
+    )
+    record_outcomes(store, list(seen), None)
+    (report,) = over_window(store, 7)
+    for group, rates in report.stages["automated"].groups.items():
+        assert (rates.fnr.value is not None) == (labelled == 1), group
+        assert abs(report.drift[group].fnr or 0) < 4

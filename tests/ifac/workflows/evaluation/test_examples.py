@@ -13,6 +13,7 @@ def test_each_example_gets_its_reason_and_has_nobodys_score(model):
     assert {reason.action for reason in found} == {"keep", "flip", "abstain"}
     for reason, example in found.items():
         assert example.answer.reason == reason.name
+        assert example.group != model.schema.groups[model.schema.reference_group]
         assert abs(rows.probability - example.answer.base.probability).min() > 1e-9
 
 

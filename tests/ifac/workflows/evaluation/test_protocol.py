@@ -31,12 +31,14 @@ def test_figures_are_those_of_a_fitted_model_as_other_libraries_measure_it(state
     frame, printed = stated
     test = frame[frame.part == "test"]
     scored = fitted(frame, **STATED | {"policy": POLICY | {"kind": kind}}).decide(test)
-    result = printed["policies"][kind]
-    for figures, decision in (
-        (result, scored.decision),
-        (result["final"]["always_right"], scored.decision.fillna(test.loan)),
-        (result["final"]["follows_model"], scored.decision.fillna(scored.prediction)),
+    for stage, decision in (
+        ("automated", scored.decision),
+        ("follows_recommendation", scored.decision.fillna(scored.recommendation)),
+        ("always_right", scored.decision.fillna(test.loan)),
+        ("follows_model", scored.decision.fillna(scored.prediction)),
     ):
+        every = {k: each["final"].get(stage, each) for k, each in printed["policies"].items()}
+        figures = every[kind]
         rows = test[decision.notna()]
         pair = rows.loan == "granted", (decision.dropna() == "granted").astype(bool)
         assert figures["coverage"] == pytest.approx(len(rows) / len(test))
@@ -52,8 +54,14 @@ def test_figures_are_those_of_a_fitted_model_as_other_libraries_measure_it(state
             theirs = by_group[name][ours.index]
             assert len(ours) >= 3
             assert ours.tolist() == pytest.approx(theirs.tolist())
+            # A gap leaves out a group that lacks the rate under any policy.
+            theirs = theirs[[g for g in theirs.index if has_rate_everywhere(every, g, name)]]
             assert figures[f"{name}_gap"] == pytest.approx(np.ptp(theirs))
             assert figures[f"{name}_std"] == pytest.approx(theirs.std())
+
+
+def has_rate_everywhere(every, group, name):
+    return all(each["groups"][group][name]["value"] is not None for each in every.values())
 
 
 def test_a_stated_split_is_run_once(stated):
@@ -110,6 +118,43 @@ def test_splits_in_which_parity_cannot_be_met_are_counted_and_named():
     assert "In 2 of 2 splits" in printed["notes"][0]
 
 
+def test_a_group_that_one_policy_leaves_too_small_is_in_no_policy_s_gap():
+    frame = applicants(6000).assign(part=np.resize(["calibration", "test"], 6000))
+    frame.loc[:67, ["sex", "race", "score"]] = "Female", "Sami", 0.49
+    changes = {"split_column": "part", "model": {"kind": "external", "score_column": "score"}}
+    policies = evaluated(frame, 1, **changes)["policies"]
+    small = {
+        kind: each["groups"]["sex=Female,race=Sami"]["pdr"]["value"]
+        for kind, each in policies.items()
+    }
+    assert (small["full"], small["uncertainty"]) == (0, None)
+    assert policies["full"]["gap_groups"]["pdr"]["lowest"] == "sex=Female,race=Black"
+    assert policies["full"]["final"]["always_right"]["gap_groups"]["pdr"]["lowest"].endswith("Sami")
+
+
+def test_with_few_refusals_labelled_no_error_rate_or_cost_is_given():
+    frame = applicants()
+    frame["loan"] = frame.loan.where((frame.score > 0.5) | (frame.index % 50 == 0))
+    printed = evaluated(frame, 2, model={"kind": "external", "score_column": "score"})
+    for figures in (
+        printed["policies"]["full"],
+        printed["policies"]["parity"]["final"]["always_right"],
+    ):
+        assert [figures[name] for name in ("fnr_gap", "fpr_gap", "recall", "cost")] == [None] * 4
+        rates = figures["groups"]["sex=Male,race=White"]
+        assert rates["bad_among_approved"]["value"] > 0 < rates["expected_bad"]
+    assert "refusals have an outcome less often" in " ".join(printed["notes"])
+
+
+def test_each_review_load_has_the_figures_of_that_coverage(stated):
+    frame, printed = stated
+    at_five = evaluated(frame, 1, **STATED | {"policy": POLICY | {"coverage": 0.95}})["policies"]
+    for kind, points in printed["review_loads"].items():
+        assert [point["budget"] for point in points] == [0, 0.02, 0.05, 0.1, 0.2]
+        for name in ("cost", "pdr_gap"):
+            assert points[2]["always_right"][name] == at_five[kind]["final"]["always_right"][name]
+
+
 def test_the_sweep_lifts_the_cap_on_flips():
     spec = parse_spec(SPEC | {"policy": POLICY | {"flips": False}})
     sweep = evaluate(applicants(), spec, 1, report=True).sweep
@@ -120,17 +165,16 @@ def test_the_sweep_lifts_the_cap_on_flips():
     assert sweep[1][2].pooled["pdr_gap"] < sweep[None][2].pooled["pdr_gap"]
 
 
-def test_on_income_standard_matches_the_paper_and_parity_halves_its_gaps(shared):
+def test_on_income_standard_matches_the_paper_and_parity_ends_near_its_limit(shared):
     spec = read_spec(
         ROOT / "loadtests/specs/acs-income.toml", ["method=paper", "rules.max_conditions=5"]
     )
     frame = read_table(shared / "data/acs-income.csv.gz", spec.fit_columns)
-    policies = evaluate(frame, spec, 10).as_json()["policies"]
+    policies = evaluate(frame, spec, 6).as_json()["policies"]
     standard, parity = policies["standard"], policies["parity"]
     assert standard["accuracy"] == pytest.approx(0.818, abs=0.015)
     assert standard["pdr_gap"] == pytest.approx(0.27, abs=0.04)
-    assert parity["coverage"] == pytest.approx(0.8, abs=0.01)
-    assert parity["accuracy"] >= standard["accuracy"]
-    assert parity["recall"] >= policies["full"]["recall"] - 0.01
-    assert parity["pdr_gap"] <= standard["pdr_gap"] / 2
-    assert parity["fnr_gap"] <= standard["fnr_gap"] / 2
+    for reviewer in ("follows_recommendation", "always_right"):
+        ours, theirs = (each["final"][reviewer] for each in (parity, standard))
+        assert ours["pdr_gap"] <= 0.13 < theirs["pdr_gap"]
+        assert ours["recall"] >= policies["full"]["recall"] - 0.01

@@ -1,4 +1,5 @@
 import base64
+import re
 from xml.etree import ElementTree
 
 import pytest
@@ -40,7 +41,7 @@ def test_the_page_stands_alone_and_its_plots_are_drawn(page):
     )
     assert all(link.startswith("data:") or page.locator(link).count() == 1 for link in links)
     assert (
-        page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 2
+        page.evaluate("[...document.images].map(image => image.naturalWidth > 500)") == [True] * 3
     )
 
 
@@ -49,7 +50,7 @@ def test_users_text_stays_text(page):
     assert page.title() == "IFAC evaluation: </title><i>"
     assert MARKUP in page.inner_text("main")
     assert "{{ 7*7 }}" in page.text_content("pre")
-    svg = base64.b64decode(page.locator("img").first.get_attribute("src").partition(",")[2])
+    svg = base64.b64decode(page.locator("img").nth(1).get_attribute("src").partition(",")[2])
     assert "<i>$\\x{$ 黒" in "".join(ElementTree.fromstring(svg).itertext())
 
 
@@ -57,14 +58,28 @@ def test_the_page_shows_the_figures_every_rule_and_each_action(page, evaluation)
     rows = page.locator("table").first.locator("tbody tr").all_inner_texts()
     for row, (kind, result) in zip(rows, evaluation.policies.items(), strict=True):
         cells = [cell.split()[0] for cell in row.split("\t")]
-        pooled = result.automated.pooled
-        assert cells[:3] == [kind, f"{pooled['coverage']:.3f}", f"{pooled['accuracy']:.3f}"]
-        assert cells[5] == f"{pooled['pdr_gap']:.3f}"
+        pooled = result.final["follows_recommendation"].pooled
+        assert cells[:3] == [kind, f"{result.reviewed:.1%}", f"{pooled['cost']:.3f}"]
+        assert cells[6] == f"{pooled['pdr_gap']:.3f}"
     text = page.text_content("main")
     assert len(evaluation.rules) > {"matched": 1, "paper": 12}[evaluation.spec.method]
     assert all(rule.id in text for rule, _ in evaluation.rules)
     actions = {title.split()[0] for title in page.locator("article h3").all_inner_texts()}
     assert actions == {"Keep", "Flip", "Abstain"}
+
+
+@pytest.mark.parametrize(("paper", "millimetres"), [("A4", 210), ("Letter", 215.9)])
+def test_on_paper_no_column_is_cut_off_and_the_main_part_is_short(page, paper, millimetres):
+    page.reload()
+    assert page.locator("h2").all_inner_texts()[:2] == ["Conclusion", "Limits"]
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": int((millimetres - 28) / 25.4 * 96), "height": 1000})
+    page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    edges = "[...document.querySelectorAll('main *')].map(e => e.getBoundingClientRect().right)"
+    widest = f"Math.max(...{edges})"
+    assert page.evaluate(widest) <= page.viewport_size["width"] + 1
+    page.add_style_tag(content="#appendix, #appendix ~ * { display: none }")
+    assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) <= 8
 
 
 def test_a_table_too_small_for_any_rate_or_rule_still_gets_a_report():

@@ -1,4 +1,4 @@
-"""Adds the reference score, and what erasing, purging and keeping the keys on need."""
+"""Adds the reference score, and what rates, erasing, purging and keeping the keys on need."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -22,6 +22,7 @@ _PERSONAL = {
 
 def upgrade() -> None:
     op.add_column("decisions", sa.Column("as_reference", sa.Double))
+    op.add_column("decisions", sa.Column("value_rows", sa.Text))
     op.add_column("jobs", sa.Column("unseen", sa.Text))
     op.create_table(
         "model_summaries",
