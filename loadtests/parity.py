@@ -3,7 +3,7 @@
     IFAC_SHARED_DIR=DIR python -m loadtests.parity [limits refusals speed] [--first-seed N]
 
 `limits` installs Fairlearn and error-parity into an environment of their own. The exit status is 1
-if a target is missed. The search was tuned on seeds from 100 up.
+if a target is missed. The search was tuned on seeds 0 to 4, and from 100 up.
 """
 
 import argparse
@@ -198,7 +198,7 @@ def main():
     parts = {part.__name__: part for part in (limits, refusals, speed)}
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--first-seed", type=int, default=10)
     options = parser.parse_args()
     for name in options.parts:
         parts[name](options.first_seed)

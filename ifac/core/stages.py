@@ -181,12 +181,8 @@ def _compared(
     among: Among,
 ) -> Stage:
     values = {name: comparable(groups, name, among.get(name)) for name in RATES}
-    ends = {
-        name: Ends(min(each, key=each.__getitem__), max(each, key=each.__getitem__))
-        if len(each) > 1
-        else None
-        for name, each in values.items()
-    }
+    ranked = {name: sorted(each, key=each.__getitem__) for name, each in values.items()}
+    ends = {name: Ends(r[0], r[-1]) if len(r) > 1 else None for name, r in ranked.items()}
     gaps = {
         name: values[name][e.highest] - values[name][e.lowest] if e else None
         for name, e in ends.items()

@@ -4,6 +4,8 @@ from fairlearn import metrics
 from scipy.stats import binomtest
 
 from ifac.core.rates import DRIFT, drift, gap, group_rates, rate, tally
+from ifac.core.stages import GROUPS as KEY
+from ifac.core.stages import Counts, Ends
 
 GROUPS = ["a", "b", "c", "undisclosed"]
 
@@ -88,3 +90,9 @@ def test_a_ratio_s_interval_covers_the_truth():
         ].impact_ratio
         covered.append(ratio.lower <= 0.3 <= ratio.upper)
     assert np.mean(covered) == pytest.approx(0.95, abs=0.03)
+
+
+def test_a_gap_of_zero_names_two_groups():
+    counts = tally(np.repeat([0, 1], 40), np.ones(80, int), np.ones(80, int), 2)
+    stage = Counts([(KEY, "a"), (KEY, "b")], {KEY: "a"}, counts, np.zeros(2)).stage()
+    assert (stage.gaps["pdr"], stage.gap_groups["pdr"]) == (0, Ends("a", "b"))
