@@ -195,7 +195,7 @@ class _Program:
     def solve(self) -> Array:
         """The values with the lowest cost."""
         rows, places, factors = np.hstack(self._entries)
-        matrix = sparse.csr_array((factors, (rows.astype(int), places.astype(int))))
+        matrix = sparse.csr_array((factors, (rows.astype(np.int32), places.astype(np.int32))))
         constraints = LinearConstraint(matrix, self.lower, self.upper)
         found: Array = milp(self.costs, constraints=constraints, options={"presolve": False}).x
         return found

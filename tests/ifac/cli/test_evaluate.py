@@ -49,5 +49,6 @@ def test_the_report_cannot_replace_the_data(command):
 def test_fit_refuses_parity_in_one_message_and_writes_nothing(command, tmp_path):
     strict = [f"--set=policy.{key}" for key in ("kind=parity", "coverage=1", "flips=false")]
     done = ifac("fit", *command[1:4], *strict, "--out", tmp_path / "model", status=1)
-    assert "The nearest that it can meet: policy.max_pdr_gap = 0." in done.stderr
+    assert "The nearest that it can meet: policy.coverage = 0." in done.stderr
+    assert "policy.max_pdr_gap = 0." in done.stderr
     assert not (tmp_path / "model").exists()
