@@ -247,9 +247,11 @@ def comparable(
     return {group: value for group, value in values.items() if value is not None}
 
 
-def gap(rates: Mapping[str, GroupRates], name: str) -> float | None:
+def gap(
+    rates: Mapping[str, GroupRates], name: str, among: Collection[str] | None = None
+) -> float | None:
     """The highest group's value of a rate minus the lowest's; None unless two groups have one."""
-    values = comparable(rates, name).values()
+    values = comparable(rates, name, among).values()
     return max(values) - min(values) if len(values) > 1 else None
 
 

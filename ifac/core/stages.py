@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ifac.core.arrays import Array
-from ifac.core.rates import RATES, GroupRates, Outcomes, comparable, group_rates, tally
+from ifac.core.rates import RATES, GroupRates, Outcomes, comparable, gap, group_rates, tally
 
 #: A sensitive column and one of its values; or `GROUPS` and the name of an intersectional group.
 Key = tuple[str, str]
@@ -183,10 +183,7 @@ def _compared(
     values = {name: comparable(groups, name, among.get(name)) for name in RATES}
     ranked = {name: sorted(each, key=each.__getitem__) for name, each in values.items()}
     ends = {name: Ends(r[0], r[-1]) if len(r) > 1 else None for name, r in ranked.items()}
-    gaps = {
-        name: values[name][e.highest] - values[name][e.lowest] if e else None
-        for name, e in ends.items()
-    }
+    gaps = {name: gap(groups, name, among.get(name)) for name in RATES}
     pdr = values["pdr"]
     four_fifths = (
         min(pdr.values()) / max(pdr.values()) if ends["pdr"] and any(pdr.values()) else None

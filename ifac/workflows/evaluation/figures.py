@@ -5,7 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from ifac.core.rates import RATES, GroupRates, comparable, cost, group_rates, has_fair_sample, rate
+from ifac.core.rates import (
+    RATES,
+    GroupRates,
+    comparable,
+    cost,
+    gap,
+    group_rates,
+    has_fair_sample,
+    rate,
+)
 from ifac.core.stages import COMPARED, Among, Counts, Stage
 
 #: The figures that sum up a policy's automated decisions, and its final ones, with their titles.
@@ -85,9 +94,8 @@ def _measure(
         "impact_ratio": stage.impact_ratio,
     }
     for name in COMPARED:
-        values = comparable(stage.groups, name, among[name]).values()
-        figures[f"{name}_gap"] = max(values) - min(values) if len(values) > 1 else None
-        figures[f"{name}_std"] = _deviation(values)
+        figures[f"{name}_gap"] = gap(stage.groups, name, among[name])
+        figures[f"{name}_std"] = _deviation(comparable(stage.groups, name, among[name]).values())
     return figures
 
 
