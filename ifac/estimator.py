@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ifac.base_model.class_mapping import second_is_favourable
 from ifac.base_model.convert.verification import SAMPLE
 from ifac.base_model.cross_fitting import cross_fit
+from ifac.base_model.estimator_inputs import as_numpy_frame, as_series, as_weights
 from ifac.base_model.live_estimator import PLACEHOLDER_SCORE, LiveEstimator, fit_copy, is_fitted
 from ifac.base_model.own_cutoff import with_own_cutoff
 from ifac.base_model.owner_frames import OwnerFrames
@@ -28,13 +29,14 @@ from ifac.core.spec import Method, Spec, parse_spec
 from ifac.core.values import Label, fold
 from ifac.data.encoding.learning import learn_schema
 from ifac.data.encoding.schema import Rows
-from ifac.data.encoding.series import locate
-from ifac.data.frames import as_arrow
+from ifac.data.encoding.series import locate, select
 from ifac.data.splitting import TEST, split, stated_parts
 from ifac.data.type_inference import infer_type
+from ifac.model import just_passing
 from ifac.model.model import Model
 from ifac.model.onnx_export import with_estimator
-from ifac.model.results import as_frame, as_record
+from ifac.model.reasons import ReasonFinder
+from ifac.model.results import as_dict, as_frame, as_record
 from ifac.workflows.fit import fit
 from ifac.workflows.study import HELD_OUT
 
@@ -236,20 +238,20 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         UserWarning
             For each note that `ifac fit` would print, such as a coverage below the target.
         """
-        polars, X = library_of(X) == "polars", _as_frame(X)
+        polars, X = library_of(X) == "polars", as_numpy_frame(X)
         if not hasattr(self.estimator, "predict_proba"):
             raise IfacError(f"{type(self.estimator).__name__} has no predict_proba")
         fitted = is_fitted(self.estimator)
         if fitted and sample_weight is not None:
             raise IfacError("sample_weight has no use: the estimator is fitted, and never refitted")
-        weights = None if sample_weight is None else _as_weights(X, sample_weight)
-        labels = _as_series(X, y, "y")
+        weights = None if sample_weight is None else as_weights(X, sample_weight)
+        labels = as_series(X, y, "y")
         notes: list[str] = []
         spec = self._spec(X, labels, notes)
         added = {spec.target: labels.array, str(spec.model.score_column): PLACEHOLDER_SCORE}
         frame = X.assign(**added)
         if parts is not None:
-            stated = _as_series(X, parts, "parts").rename("parts")
+            stated = as_series(X, parts, "parts").rename("parts")
             spec = spec.model_copy(update={"split_column": _unused_name("parts", frame)})
             kept = stated_parts(stated) != TEST
             frame = frame.assign(**{str(spec.split_column): stated.array})[kept]
@@ -272,7 +274,8 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         live = live_from(self.estimator) if fitted else fitted_on(training & (data.labels >= 0))
         own = with_own_cutoff(spec.model, live.estimator, live.second_is_favourable, notes)
         spec = spec.model_copy(update={"model": own})
-        scores = live.scored_rows(X, schema, spec).values[:, -1]
+        encoded = live.scored_rows(X, schema, spec)
+        scores = encoded.values[:, -1]
         if self.cutoff is None and fitted:
             live.refuse_other_predictions(X, scores, own.cutoff)
         cross_fitted = None
@@ -292,6 +295,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.feature_names_in_, self.n_features_in_ = X.columns.to_numpy(object), X.shape[1]
         # `save` checks the stored form of the estimator on these rows.
         self._sample = X.iloc[:: len(X) // SAMPLE + 1].copy()
+        self._just_passing = X.iloc[just_passing.choose(encoded, scores, schema, own.cutoff)].copy()
         return self
 
     def decide(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -325,7 +329,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             If `fit` has not been called.
         """
         check_is_fitted(self)
-        X = _as_frame(X)
+        X = as_numpy_frame(X)
         rows = self._rows(X)
         return as_frame(self.model_.checks, self.model_.decide_rows(rows, parallel=True), X)
 
@@ -352,8 +356,36 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             If `fit` has not been called.
         """
         check_is_fitted(self)
-        cells = {name: np.nan if v is None else v for name, v in as_record(row).items()}
-        return self.model_.explain_row(self._rows(pd.DataFrame([cells])), None)
+        return self.model_.explain_row(self._rows(_one_row(row)), None)
+
+    def reasons(self, row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[str, Any]:
+        """Give the reasons for a refusal, as `GET /decisions/{id}/reasons` does.
+
+        Parameters
+        ----------
+        row : mapping, Series or DataFrame of one row
+            The person's values, by column. None or NaN stands for a missing value.
+
+        Returns
+        -------
+        answer : dict
+            `reasons` and `summary`, as from `ifac.load(folder).reasons`. They come from the
+            estimator itself, even one that cannot be saved.
+
+        Raises
+        ------
+        IfacError
+            If there is not exactly one row, a column is absent, or a value is invalid.
+        NotFittedError
+            If `fit` has not been called.
+        """
+        check_is_fitted(self)
+        model, person = self.model_, _one_row(row)
+        rows, features = self._rows(person), model.schema.names[:-1]
+        score = self._live.mix_scorer(self._just_passing, person, features, model.spec.model)
+        finder = ReasonFinder(model.schema, range(len(features)), len(self._just_passing))
+        cells = select(person, features).to_numpy(object).tolist()
+        return as_dict(finder.find(rows, cells, model.decide_rows(rows), lambda _: score)[0])
 
     def predict(self, X: pd.DataFrame) -> Array:
         """Give each row's decision, or None where IFAC abstains.
@@ -407,9 +439,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         NotFittedError
             If `fit` has not been called.
         """
-        X = _as_frame(X)
-        decisions, labels = self.predict(X), _as_series(X, y, "y")
-        weights = np.ones(len(X)) if sample_weight is None else _as_weights(X, sample_weight)
+        X = as_numpy_frame(X)
+        decisions, labels = self.predict(X), as_series(X, y, "y")
+        weights = np.ones(len(X)) if sample_weight is None else as_weights(X, sample_weight)
         known = labels.notna().to_numpy()
         right = decisions[known] == labels[known].to_numpy(object)
         return float(np.average(right, weights=weights[known])) if weights[known].any() else np.nan
@@ -484,7 +516,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         scores = self._rows(self._sample).values[:, -1]
         scored = self._sample.assign(**{self.model_.schema.score_column: scores})
         inputs = list(map(str, self._live.frames.inputs_of(self.estimator_).values()))
-        with_estimator(self.model_, self.estimator_, scored, self.score_label, inputs).save(path)
+        with_estimator(
+            self.model_, self.estimator_, scored, self._just_passing, self.score_label, inputs
+        ).save(path)
 
     def __sklearn_clone__(self) -> Self:
         # A plain clone would forget a production model, and quietly train another in its place.
@@ -551,12 +585,8 @@ def _with_key(table: Settings, keys: list[str], value: Any) -> dict[str, Any]:
     return {**table, key: _with_key(table.get(key), deeper, value) if deeper else value}
 
 
-def _as_series(X: pd.DataFrame, values: Any, name: str) -> pd.Series:
-    """Values by position, as scikit-learn takes them, on X's index."""
-    if np.shape(values) != (len(X),):
-        raise IfacError(f"{name} needs one value for each of {len(X)} rows, not {np.shape(values)}")
-    values = values.to_pandas() if library_of(values) == "polars" else values
-    return pd.Series(values).set_axis(X.index)
+def _one_row(row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame([{name: np.nan if v is None else v for name, v in as_record(row).items()}])
 
 
 def _unused_name(name: str, frame: pd.DataFrame) -> str:
@@ -564,18 +594,3 @@ def _unused_name(name: str, frame: pd.DataFrame) -> str:
     while name in {fold(str(each)) for each in frame.columns}:
         name += "_"
     return name
-
-
-def _as_frame(X: Any) -> pd.DataFrame:
-    """In NumPy's types, as estimators take them."""
-    if isinstance(X, pd.DataFrame):
-        return X
-    frame: pd.DataFrame = as_arrow(X).to_pandas()
-    return frame
-
-
-def _as_weights(X: pd.DataFrame, sample_weight: Any) -> Array:
-    weights = pd.to_numeric(_as_series(X, sample_weight, "sample_weight"), errors="coerce")
-    if not (np.isfinite(weights) & (weights >= 0)).all():
-        raise IfacError("sample_weight must hold numbers from 0 up")
-    return weights.to_numpy(float)

@@ -96,6 +96,12 @@ def income() -> Task:
 
 
 @cache
+def hmda() -> Task:
+    frame = pd.read_csv(shared() / "data" / "hmda.csv.gz")
+    return _split("HMDA", read_spec(SPECS / "hmda.toml"), frame)
+
+
+@cache
 def adult() -> Task:
     return _split("Adult", read_spec(DEMO / "adult.toml"), pd.read_csv(DEMO / "adult.csv.gz"))
 

@@ -23,14 +23,14 @@ def scored_label(schema: Schema, score_label: Label | None) -> int | None:
 def second_is_favourable(classes: Sequence[Any], schema: Schema, score_label: Label | None) -> bool:
     """Whether the second of a model's two `classes` is the favourable label.
 
-    Classes that are named after the labels settle it, then `score_label`, then classes that are the
-    same numbers as the labels. Raises `IfacError` if none of these does.
+    A class that is named after the favourable label settles it, then `score_label`, then classes
+    that are the same numbers as the labels. Raises `IfacError` if none of these does.
     """
     if len(classes) != 2:
         raise IfacError(f"the model must have two classes, but has {listed(classes)}")
     stated = scored_label(schema, score_label)
     found = list(map(schema.label_spellings.find, classes))
-    if set(found) == {0, 1} and not isinstance(classes[1], int):
+    if found.count(1) == 1 and not isinstance(classes[1], int):
         return found[1] == 1
     # Many libraries number the classes, and keep no names.
     if stated is not None:

@@ -12,11 +12,17 @@ FOLDS = 5
 ENOUGH_ROWS = 100_000
 
 
-def cross_fit(fit_and_predict: Callable[[Array, Array], Array], labels: Array, seed: int) -> Array:
+def cross_fit(
+    fit_and_predict: Callable[[Array, Array], Array],
+    labels: Array,
+    seed: int,
+    *,
+    every_row: bool = False,
+) -> Array:
     """Each row's probability from a model that was fitted on the other folds.
 
     `fit_and_predict` is given two masks: the labelled rows to fit on, and the rows to score. On a
-    large table only some folds are scored, and the other rows get NaN.
+    large table only some folds are scored, unless `every_row`, and the other rows get NaN.
     """
     shuffled = np.random.default_rng(seed).permutation(len(labels))
     # Dealt out label by label, so that each fold has its share of both.
@@ -24,7 +30,8 @@ def cross_fit(fit_and_predict: Callable[[Array, Array], Array], labels: Array, s
     fold = np.empty(len(labels), int)
     fold[order] = np.arange(len(labels)) % FOLDS
     probability = np.full(len(labels), np.nan)
-    for number in range(min(FOLDS, len(labels), math.ceil(FOLDS * ENOUGH_ROWS / len(labels)))):
+    needed = FOLDS if every_row else math.ceil(FOLDS * ENOUGH_ROWS / len(labels))
+    for number in range(min(FOLDS, len(labels), needed)):
         held_out = fold == number
         probability[held_out] = fit_and_predict(~held_out & (labels >= 0), held_out)
     return probability

@@ -1,5 +1,6 @@
 """Fits and runs an estimator in memory, where it takes the place of an external model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,8 +18,9 @@ from ifac.base_model.runtime import snap_to_cutoff
 from ifac.core.arrays import Array
 from ifac.core.errors import IfacError
 from ifac.core.spec import BaseSpec, Spec
+from ifac.core.values import Spellings
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
-from ifac.data.encoding.series import raise_first_error
+from ifac.data.encoding.series import raise_first_error, select
 
 #: Fills the score column of rows that the estimator has not scored.
 PLACEHOLDER_SCORE = 0.5
@@ -65,6 +67,27 @@ class LiveEstimator:
                 return np.array([np.nan])
         halves = X.iloc[: len(X) // 2], X.iloc[len(X) // 2 :]
         return np.concatenate([self.probability_or_nan(half, settings) for half in halves])
+
+    def mix_scorer(
+        self, others: pd.DataFrame, person: pd.DataFrame, features: list[str], settings: BaseSpec
+    ) -> Callable[[Array], Array]:
+        """Scores mixes of one person with `others`, given the row that each feature comes from.
+
+        The person's row is numbered last. A column that is no feature keeps the person's value.
+        """
+        names = list(map(str, self.frames.inputs_of(self.estimator).values()))
+        pool = pd.concat([select(others, names), select(person, names)], ignore_index=True)
+        places = Spellings.of(features)
+
+        def score(sources: Array) -> Array:
+            own = np.full(len(sources), len(others))
+            mixed = {
+                name: pool[name].array[own if (at := places.find(name)) is None else sources[:, at]]
+                for name in names
+            }
+            return self.probability(pd.DataFrame(mixed), settings)
+
+        return score
 
     def refuse_other_predictions(self, X: pd.DataFrame, scores: Array, cutoff: float) -> None:
         """Raises `IfacError` if the estimator has a `predict` that these scores do not give."""

@@ -96,6 +96,19 @@ class BaseModel:
     adapter: Adapter
     graph: Graph
 
+    @cached_property
+    def inputs(self) -> list[int]:
+        """The positions of the columns that it reads. An external model reads none of them here."""
+        match self.adapter:
+            case Trained(projection):
+                return sorted(
+                    {m.column for m in projection.marks} | {s.column for s in projection.scales}
+                )
+            case Supplied(tensors):
+                return sorted({each.column for t in tensors for each in t.numbers + t.coded})
+            case _:
+                return []
+
     def probability(self, rows: Rows, schema: Schema, settings: BaseSpec) -> Array:
         """The probability of the favourable label, which is predicted above the cutoff."""
         result = self.adapter.probability(rows, schema, self.graph).astype(float)

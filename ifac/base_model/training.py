@@ -48,7 +48,9 @@ def train(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> BaseModel:
     return base
 
 
-def held_out_probability(rows: Rows, labels: Array, schema: Schema, spec: Spec) -> Array:
+def held_out_probability(
+    rows: Rows, labels: Array, schema: Schema, spec: Spec, *, every_row: bool = False
+) -> Array:
     """What `cross_fit` gives for the spec's kind of model."""
     matrix = _projection(rows.take(labels >= 0), schema, spec).in_blocks(rows)
 
@@ -57,7 +59,7 @@ def held_out_probability(rows: Rows, labels: Array, schema: Schema, spec: Spec) 
         probability = estimator.predict_proba(matrix[held_out])[:, 1].astype(float)
         return snap_to_cutoff(probability, spec.model)
 
-    return cross_fit(fit_and_predict, labels, spec.seed)
+    return cross_fit(fit_and_predict, labels, spec.seed, every_row=every_row)
 
 
 def _fit(matrix: Array, labels: Array, spec: Spec) -> Any:

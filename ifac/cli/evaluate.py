@@ -1,7 +1,6 @@
 """`ifac evaluate`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,11 +10,12 @@ from ifac.cli.terminal import (
     Data,
     Decimal,
     Overrides,
+    Report,
     SpecFile,
-    note,
+    check_report_path,
     steps,
+    write_report,
 )
-from ifac.core.errors import IfacError
 
 
 def evaluate(
@@ -25,22 +25,21 @@ def evaluate(
         int, typer.Option(min=1, help="How many splits, seeded from the spec's seed up.")
     ] = 10,
     as_json: AsJson = False,
-    report: Annotated[Path | None, typer.Option(help="An HTML report to write.")] = None,
+    report: Report = None,
     overrides: Overrides = None,
     decimal: Decimal = None,
 ) -> None:
     """Compare the policies on held-out rows."""
     from ifac.core.spec import read_spec
-    from ifac.data.reading import read_table
-    from ifac.data.writing import replacing
+    from ifac.data.exports import read_all_people
 
     spec = read_spec(spec_file, overrides or ())
-    # This also keeps a slip of the hand from writing over the data or the spec.
-    if report and (report.suffix.lower() not in (".html", ".htm") or report.is_dir()):
-        raise IfacError(f"--report takes a file whose name ends in .html, not {report}")
+    check_report_path(report)
     with steps() as progress:
         progress(f"Reading {data}")
-        frame = read_table(data, spec.fit_columns, decimal=decimal)
+        frame = read_all_people(
+            data, spec.fit_columns, aliases=spec.export_aliases, decimal=decimal
+        )
         from ifac.cli.evaluation_summary import print_evaluation
         from ifac.workflows.evaluation import protocol
 
@@ -52,6 +51,4 @@ def evaluate(
     if report:
         from ifac.workflows.report.page import render
 
-        with replacing(report) as file:
-            file.write(render(evaluation, data.name).encode())
-        note(f"Wrote {report}")
+        write_report(report, render(evaluation, data.name))

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from ifac.cli.rates_summary import print_bad_outcomes
 from ifac.cli.terminal import figure, print_table
-from ifac.core.rates import LEAST_ROWS, RATES, GroupRates, Rate, Ratio
-from ifac.workflows.comparisons import gaps_in_words
+from ifac.core.rates import LEAST_ROWS, RATES, Estimate, GroupRates, Rate
 from ifac.workflows.evaluation.advice import advice
 from ifac.workflows.evaluation.figures import FINAL_HEADLINES, HEADLINES, Figures
 from ifac.workflows.evaluation.results import FOLLOWS, REVIEWERS, RIGHT, Evaluation, Result
+from ifac.workflows.gap_wording import gaps_in_words
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
@@ -63,7 +63,7 @@ def _print_review_loads(evaluation: Evaluation) -> None:
 
 
 def _print_groups(kind: str, result: Result) -> None:
-    def interval(each: Rate | Ratio) -> str:
+    def interval(each: Rate | Estimate) -> str:
         return (
             "–" if each.value is None else f"{each.value:.3f} ({each.lower:.2f}–{each.upper:.2f})"
         )

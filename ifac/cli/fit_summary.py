@@ -12,8 +12,8 @@ from ifac.core.errors import listed
 from ifac.core.rates import (
     RATES,
     UNSEEN,
+    Estimate,
     Rate,
-    Ratio,
     comparable,
     detectable_change,
 )
@@ -112,7 +112,7 @@ def _print_price(price: Price, baseline: Baseline) -> None:
 def _print_margins(final: Stage, settings: PolicySpec) -> None:
     """How far each limit may be off on new rows: by the noise of the two least certain groups."""
 
-    def reach(rate: Rate | Ratio) -> float:
+    def reach(rate: Rate | Estimate) -> float:
         return ((rate.upper or 0) - (rate.lower or 0)) / 2
 
     print("\nOn new rows, by the 95% intervals of the least certain groups:")

@@ -47,4 +47,4 @@ def init(
         file.write(toml.encode())
     for each in notes:
         print(f"Note: {each}")
-    note(f"Wrote {out}. Check it, then run `ifac fit`.")
+    note(f"Wrote {out}. Check it, then run `ifac audit` or `ifac fit`.")

@@ -14,6 +14,7 @@ from ifac.cli.terminal import (
     SpecFile,
     figure,
     note,
+    print_json,
     print_table,
     steps,
 )
@@ -28,14 +29,16 @@ def fit(
 ) -> None:
     """Fit a model on labelled rows, and print what was learned."""
     from ifac.core.spec import read_spec
-    from ifac.data.reading import read_table
+    from ifac.data.exports import read_all_people
     from ifac.model.model_folder import refuse_to_replace
 
     spec = read_spec(spec_file, overrides or ())
     refuse_to_replace(out)
     with steps() as progress:
         progress(f"Reading {data}")
-        frame = read_table(data, spec.fit_columns, decimal=decimal)
+        frame = read_all_people(
+            data, spec.fit_columns, aliases=spec.export_aliases, decimal=decimal
+        )
         from ifac.cli.fit_summary import print_conclusion, print_fit
         from ifac.workflows.fit import fit as fit_model
 
@@ -50,7 +53,6 @@ def fit(
 
 def rules(model: ModelFolder, as_json: AsJson = False) -> None:
     """List a model's rules, in the order in which they apply."""
-    import msgspec
 
     from ifac.model.model import load
     from ifac.rules.rule import phrase
@@ -58,7 +60,7 @@ def rules(model: ModelFolder, as_json: AsJson = False) -> None:
     loaded = load(model)
     found, matched = loaded.rules, loaded.spec.method == "matched"
     if as_json:
-        print(msgspec.json.format(msgspec.json.encode(found)).decode())
+        print_json(found)
     elif not found:
         print("No rules: the base model was not seen to treat any subgroup differently.")
     else:

@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 
-from ifac.cli.terminal import figure, print_table
+from ifac.cli.terminal import change, figure, print_table
 from ifac.core.rates import LEAST_ROWS, GroupRates
 from ifac.core.stages import Stage, on_common_groups
-from ifac.workflows.comparisons import gaps_in_words, impact_in_words, missing_outcomes
+from ifac.workflows.gap_wording import gaps_in_words, impact_in_words, missing_outcomes
 
 
 def print_rates(stages: Mapping[str, Stage], last: str, names: Sequence[str]) -> None:
@@ -22,7 +22,7 @@ def print_rates(stages: Mapping[str, Stage], last: str, names: Sequence[str]) ->
             group: [
                 f"{rates.abstention.cases:,}",
                 *(
-                    _change(*(getattr(each[group], name).value for each in (then, now)))
+                    change(*(getattr(each[group], name).value for each in (then, now)))
                     for name in shown
                 ),
                 figure(rates.abstention.value),
@@ -33,7 +33,7 @@ def print_rates(stages: Mapping[str, Stage], last: str, names: Sequence[str]) ->
     shown = [*names, "impact_ratio"]
     header = ["Rows", *map(str.upper, names), "Impact ratio", "Abstained"]
     table = rows(before.groups, after.groups, reviewed.groups)
-    table["Gap"] = ["", *(_change(before.gaps[name], after.gaps[name]) for name in names), "", ""]
+    table["Gap"] = ["", *(change(before.gaps[name], after.gaps[name]) for name in names), "", ""]
     stage = last if last == "automated" else "final, if reviewers follow the recommendation"
     print(f"\nRates, base model → {stage} (– is undefined, as on under {LEAST_ROWS} rows):")
     print_table(["Group", *header], ([group, *cells] for group, cells in table.items()))
@@ -71,7 +71,3 @@ def print_bad_outcomes(stage: Stage) -> None:
     if rows:
         print("\nBad outcomes among the approved, with 95% intervals:")
         print_table(["Group", "With a label", "Share", "The model expected"], rows)
-
-
-def _change(before: float | None, after: float | None) -> str:
-    return f"{figure(before)} → {figure(after)}"

@@ -15,8 +15,8 @@ UNDISCLOSED, UNSEEN = "undisclosed", "unseen"
 #: A rate that rests on fewer rows is undefined: it would be noise, and could expose a person.
 LEAST_ROWS = 30
 RATES = ("pdr", "fnr", "fpr")
-#: A 95% interval.
-_Z = 1.959963984540054
+#: The standard errors on each side of a 95% interval.
+Z = 1.959963984540054
 #: Drift is a change of this many standard errors. It is high because every group's rates are
 #: looked at again and again.
 DRIFT = 4.0
@@ -45,8 +45,8 @@ class Rate:
 
 
 @dataclass(frozen=True)
-class Ratio:
-    """One rate over another, with the ends of its 95% interval. All are null if it is undefined."""
+class Estimate:
+    """A ratio or a difference, with the ends of its 95% interval; all null if it is undefined."""
 
     value: float | None = None
     lower: float | None = None
@@ -73,7 +73,7 @@ class GroupRates:
     abstention: Rate
     bad_among_approved: Rate
     expected_bad: float | None
-    impact_ratio: Ratio = Ratio()
+    impact_ratio: Estimate = Estimate()
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def rate(hits: int, cases: int, copies: float = 1) -> Rate:
 
     If each row was counted `copies` times, the interval is as wide as if it were counted once.
     """
-    hits, cases, square = int(hits), int(cases), _Z**2 * copies
+    hits, cases, square = int(hits), int(cases), Z**2 * copies
     if cases < LEAST_ROWS * copies:
         return Rate(cases, reason=FEW_ROWS)
     centre = (hits + square / 2) / (cases + square)
@@ -148,9 +148,18 @@ def group_rates(
         return rates
     against = rates[reference].pdr
     return {
-        name: replace(each, impact_ratio=_ratio(each.pdr, against, name == reference))
+        name: replace(each, impact_ratio=ratio(each.pdr, against, name == reference))
         for name, each in rates.items()
     }
+
+
+def difference(own: Rate, reference: Rate) -> Estimate:
+    """One rate less another, with Newcombe's interval."""
+    if own.value is None or reference.value is None:
+        return Estimate()
+    a, b = (np.array([each.lower, each.upper], float) - each.value for each in (own, reference))
+    value = own.value - reference.value
+    return Estimate(value, value - math.hypot(a[0], b[1]), value + math.hypot(a[1], b[0]))
 
 
 def standard_error(share: float, cases: int) -> float:
@@ -221,12 +230,12 @@ def _widened(found: Rate, hits: float, misses: float, copies: float) -> Rate:
     return replace(found, lower=lower, upper=upper, reason=UNEVEN)
 
 
-def _ratio(own: Rate, reference: Rate, same: bool) -> Ratio:
-    """Its interval joins those of the two rates, by the method of variance estimates recovery."""
+def ratio(own: Rate, reference: Rate, same: bool) -> Estimate:
+    """One rate over another. The interval joins theirs, by variance estimates recovery."""
     if own.value is None or not reference.value:
-        return Ratio()
+        return Estimate()
     if same:
-        return Ratio(1.0, 1.0, 1.0)
+        return Estimate(1.0, 1.0, 1.0)
     a, b = own.value, reference.value
 
     def end(own_end: Any, reference_end: Any, sign: int) -> float:
@@ -235,7 +244,7 @@ def _ratio(own: Rate, reference: Rate, same: bool) -> Ratio:
         # Two forms of one root, each of which divides by a number that is surely positive.
         return float((a * b + root) / theirs if sign > 0 else mine / (a * b + root) if a else 0)
 
-    return Ratio(a / b, end(own.lower, reference.upper, -1), end(own.upper, reference.lower, 1))
+    return Estimate(a / b, end(own.lower, reference.upper, -1), end(own.upper, reference.lower, 1))
 
 
 def comparable(

@@ -265,6 +265,11 @@ class Spec(Table):
         """The columns of a row to fit on."""
         return [*self.inputs, *_present(self.target, self.split_column, self.model.check_column)]
 
+    @property
+    def export_aliases(self) -> dict[str, str]:
+        """The columns of an exported log that stand for the target and the `id_column`."""
+        return {self.target: "outcome"} | dict.fromkeys(_present(self.id_column), "subject")
+
 
 def _present(*names: str | None) -> list[str]:
     """The names of those optional columns that the spec has."""

@@ -1,13 +1,12 @@
 """A fitted model, and the one path by which every row is decided."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
-import msgspec
 import pandas as pd
 
 from ifac.core.rates import GroupRates
@@ -15,11 +14,12 @@ from ifac.core.spec import Spec
 from ifac.data.encoding.schema import Rows, Schema
 from ifac.data.encoding.series import raise_first_error
 from ifac.data.frames import as_pandas
-from ifac.model import model_folder, serialization
+from ifac.model import just_passing, model_folder, reasons, serialization
 from ifac.model.baseline import Baseline
 from ifac.model.checks import Checks
 from ifac.model.explanation import Explainer
-from ifac.model.results import as_frame, as_record, id_of
+from ifac.model.reasons import ReasonFinder, Reasons, stored_model_scorer
+from ifac.model.results import as_dict, as_frame, as_record, id_of
 from ifac.policy.thresholds import Decisions, Policy
 from ifac.rules.rule import Rule
 
@@ -40,11 +40,15 @@ class Model:
 
     baseline : Baseline
         The counts at fit time, with which monitoring compares live decisions.
+
+    just_passing : Rows or None
+        A few people who just pass, against whom `reasons` measures a refusal.
     """
 
     checks: Checks
     policy: Policy
     baseline: Baseline
+    just_passing: Rows | None = None
 
     @property
     def spec(self) -> Spec:
@@ -65,6 +69,12 @@ class Model:
     def version(self) -> str:
         """The target's name and a hash of the model folder's content: `income:4f9c1a7e`."""
         return model_folder.read_manifest(self.to_files()).version
+
+    @cached_property
+    def optional_columns(self) -> frozenset[str]:
+        """The sensitive columns that the base model does not read, and a request may leave out."""
+        unread = set(range(len(self.schema.sensitive))) - set(self.checks.base.inputs)
+        return frozenset(self.schema.names[at] for at in unread)
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -144,13 +154,54 @@ class Model:
             If there is not exactly one row, a column is absent, or a value is invalid.
         """
         record = as_record(row)
-        return self.explain_row(self.schema.encode_record(record), id_of(record, self.spec))
+        encoded = self.schema.encode_record(record, self.optional_columns)
+        return self.explain_row(encoded, id_of(record, self.spec))
 
     def explain_row(self, row: Rows, id: str | None) -> dict[str, Any]:
         """What `explain` gives, for one row that is encoded already."""
         (answer,) = self.explainer.answers([id], self.decide_rows(row))
-        explained: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(answer))
-        return explained
+        return as_dict(answer)
+
+    def reasons(self, row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[str, Any]:
+        """Give the reasons for a refusal, as `GET /decisions/{id}/reasons` does.
+
+        Parameters
+        ----------
+        row : mapping, Series or DataFrame of one row
+            The person's values, by column. None or NaN stands for a missing value.
+
+        Returns
+        -------
+        answer : dict
+            `reasons` lists the features that lowered the base model's score against people who just
+            pass, the most harmful first: each with its `value`, its `effect` in log-odds, and
+            whether it is `sensitive`. `summary` puts that in words, or says why there are none.
+
+        Raises
+        ------
+        IfacError
+            If there is not exactly one row, a column is absent, or a value is invalid.
+        """
+        cells = self.schema.cells_of(as_record(row), self.optional_columns)
+        rows = self.schema.gather([cells], [self.schema.encode_cells(cells)])
+        return as_dict(self.reasons_for_rows(rows, [cells], self.decide_rows(rows))[0])
+
+    def reasons_for_rows(
+        self, rows: Rows, cells: Sequence[Sequence[Any]], decisions: Decisions
+    ) -> list[Reasons]:
+        """The reasons for each of the encoded rows, whose values were given as `cells`."""
+        if self.spec.model.kind == "external":
+            return [Reasons([], reasons.EXTERNAL)] * len(rows)
+        if (passing := self._just_passing) is None:
+            return [Reasons([], reasons.NOT_STORED)] * len(rows)
+        finder = ReasonFinder(self.schema, self.checks.base.inputs, len(passing))
+        return finder.find(rows, cells, decisions, stored_model_scorer(self.checks, passing, rows))
+
+    @cached_property
+    def _just_passing(self) -> Rows | None:
+        if self.just_passing is None:
+            return just_passing.among_neighbours(self.checks)
+        return self.just_passing
 
     def save(self, folder: str | Path) -> None:
         """Write the model's folder, whole or not at all, and readable by its owner only.
@@ -171,7 +222,7 @@ class Model:
 
     def to_files(self) -> dict[str, bytes]:
         """The files of the model's folder, by name."""
-        return serialization.pack(self.checks, self.policy, self.baseline)
+        return serialization.pack(self.checks, self.policy, self.baseline, self.just_passing)
 
     @classmethod
     def from_files(cls, files: model_folder.Files) -> Self:

@@ -126,6 +126,7 @@ _FILES = (
     "embedding.json",
     "neighbours.faiss",
     "neighbours.npz",
+    "just-passing.json",
     "thresholds.json",
     "baseline.json",
 )

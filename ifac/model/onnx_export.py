@@ -26,14 +26,15 @@ def with_estimator(
     model: Model,
     estimator: Any,
     scored: pd.DataFrame,
+    just_passing: pd.DataFrame,
     score_label: Label | None,
     inputs: Sequence[str],
 ) -> Model:
     """The model with the estimator, as ONNX, in place of its column of scores.
 
-    `scored` holds some rows with the estimator's own scores, and `inputs` names the columns that it
-    is given, in order. Raises `IfacError` if the estimator
-    cannot be converted, or if the result does not give those scores.
+    `scored` holds some rows with the estimator's own scores, `just_passing` those that reasons are
+    measured against, and `inputs` names the columns that it is given, in order. Raises `IfacError`
+    if the estimator cannot be converted, or if the result does not give those scores.
     """
     *columns, score = model.schema.columns
     cutoff = model.spec.model.cutoff
@@ -67,7 +68,8 @@ def with_estimator(
     index = RuleIndex.build(model.checks.index.entries, schema, model.checks.index.exempt)
     baseline = replace(model.baseline, items=model.baseline.items[: schema.offsets[-1]])
     checks = replace(model.checks, spec=spec, schema=schema, base=base, index=index)
-    return Model(checks, _lowered(model.policy, 2 * float(drift)), baseline)
+    policy = _lowered(model.policy, 2 * float(drift))
+    return Model(checks, policy, baseline, schema.encode_frame(just_passing)[0])
 
 
 def _lowered(policy: Policy, margin: float) -> Policy:

@@ -1,7 +1,7 @@
 """Decisions as a table, for DataFrames, files and jobs."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -19,6 +19,7 @@ from ifac.data.encoding.series import factorize, select, with_named_index
 from ifac.data.frames import as_pandas
 from ifac.model.checks import Checks
 from ifac.model.explanation import Explainer
+from ifac.model.reasons import Reasons
 from ifac.policy.thresholds import Decisions, Reason
 from ifac.rules.rule import ID_LENGTH
 
@@ -70,6 +71,16 @@ def as_report(
     return table
 
 
+def with_reasons(table: pa.Table, rows: Array, found: Sequence[Reasons], nested: bool) -> pa.Table:
+    """Adds the reasons of the rows at these positions: as JSON, which is text unless `nested`."""
+    lists: list[bytes | None] = [None] * len(table)
+    summaries: list[str | None] = [None] * len(table)
+    for at, each in zip(rows.tolist(), found, strict=True):
+        lists[at], summaries[at] = msgspec.json.encode(each.reasons), each.summary
+    table = table.append_column("reasons", pa.array(lists, pa.binary() if nested else pa.string()))
+    return table.append_column("reasons_summary", pa.array(summaries, pa.string()))
+
+
 def as_text(series: pd.Series) -> pa.Array:
     """Ids as text, whatever type the file gave them."""
     if series.dtype.kind in "iuU" or isinstance(series.dtype, pd.StringDtype):
@@ -109,6 +120,12 @@ def as_record(row: Mapping[str, Any] | pd.Series | pd.DataFrame) -> dict[Any, An
             raise IfacError(f"explain takes one row, not {len(row)}")
         row = {name: series.iloc[0] for name, series in row.items()}  # type: ignore[misc]
     return {name: None if v is pd.NA or v is pd.NaT else v for name, v in row.items()}
+
+
+def as_dict(answer: msgspec.Struct) -> dict[str, Any]:
+    """An answer as a caller of the HTTP API would decode it."""
+    decoded: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(answer))
+    return decoded
 
 
 def id_of(record: Mapping[Any, Any], spec: Spec) -> str | None:

@@ -11,7 +11,7 @@ from ifac.base_model.runtime import Adapter, BaseModel, Graph
 from ifac.core.arrays import Array
 from ifac.core.spec import Spec
 from ifac.data.encoding.projection import Projection
-from ifac.data.encoding.schema import Schema
+from ifac.data.encoding.schema import Rows, Schema
 from ifac.model.baseline import Baseline
 from ifac.model.checks import Checks
 from ifac.model.model_folder import Files, as_json, read_manifest, with_manifest
@@ -23,7 +23,9 @@ from ifac.situation.search import NeighbourSearch
 from ifac.situation.situation_test import SituationTest
 
 
-def pack(checks: Checks, policy: Policy, baseline: Baseline) -> dict[str, bytes]:
+def pack(
+    checks: Checks, policy: Policy, baseline: Baseline, just_passing: Rows | None
+) -> dict[str, bytes]:
     """The files of a model folder, by name."""
     index, test, regression = checks.index, checks.situation, checks.reference_score
     spec = checks.spec.as_dict()
@@ -47,13 +49,14 @@ def pack(checks: Checks, policy: Policy, baseline: Baseline) -> dict[str, bytes]
             outcome=test.outcome,
             values=test.values,
         ),
+        "just-passing.json": b"" if just_passing is None else _pack_rows(just_passing),
         "thresholds.json": as_json(policy),
         "baseline.json": as_json(baseline),
     }
     return with_manifest(files, checks.spec.target)
 
 
-def unpack(files: Files) -> tuple[Checks, Policy, Baseline]:
+def unpack(files: Files) -> tuple[Checks, Policy, Baseline, Rows | None]:
     """The reverse of `pack`, for every format that has been released."""
     if read_manifest(files).format == 1:
         files = _from_format_1(files)
@@ -84,7 +87,27 @@ def unpack(files: Files) -> tuple[Checks, Policy, Baseline]:
         SituationTest(spec, schema, decode("embedding.json", Projection), search, *records),
         regression,
     )
-    return checks, decode("thresholds.json", Policy), decode("baseline.json", Baseline)
+    passing = files.get("just-passing.json")
+    just_passing = _unpack_rows(passing, schema) if passing else None
+    return (
+        checks,
+        decode("thresholds.json", Policy),
+        decode("baseline.json", Baseline),
+        just_passing,
+    )
+
+
+def _pack_rows(rows: Rows) -> bytes:
+    return msgspec.json.encode(
+        {"values": rows.values.tolist(), "spellings": rows.spellings.tolist()}
+    )
+
+
+def _unpack_rows(data: bytes, schema: Schema) -> Rows:
+    stored = msgspec.json.decode(data)
+    values = np.array(stored["values"], float).reshape(-1, len(schema.columns))
+    spellings = np.array(stored["spellings"], object).reshape(len(values), len(schema.spelled))
+    return schema.rows(values, spellings)
 
 
 def _from_format_1(files: Files) -> Files:

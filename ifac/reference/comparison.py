@@ -18,6 +18,8 @@ from ifac.reference.score import MAX_LOG_ODDS, Regression, log_odds
 MAX_HELD_OUT = 5000
 #: A reference score this near to the limit of the log-odds counts as standing at it.
 AT_LIMIT = 0.5
+#: Where less of a score is explained, a penalty may come from columns that the spec lacks.
+MIN_EXPLAINED = 0.9
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def find_overlap(rows: Rows, log_odds: Array, schema: Schema) -> Overlap:
         members = np.flatnonzero(combination == each)
         both = np.r_[reference, members[:MAX_ROWS]]
         matrix = basis(rows.take(both)).astype(float)
-        model = _propensity_model(matrix, in_reference[both])
+        model = propensity_model(matrix, in_reference[both])
         parts = (basis(rows.take(members[block])) for block in blocks(len(members), 4096))
         propensity = np.concatenate([model.predict_proba(part)[:, 1] for part in parts])
         comparable = propensity >= MIN_PROPENSITY
@@ -58,7 +58,8 @@ def find_overlap(rows: Rows, log_odds: Array, schema: Schema) -> Overlap:
     return overlap
 
 
-def _propensity_model(matrix: Array, in_reference: Array) -> LogisticRegression:
+def propensity_model(matrix: Array, in_reference: Array) -> LogisticRegression:
+    """The probability of being in the reference group, were it as large as the other."""
     # Both sides weigh as much as the smaller one, so that the penalty keeps a small group from
     # seeming apart by chance.
     sizes = np.bincount(in_reference)

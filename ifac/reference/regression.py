@@ -5,6 +5,7 @@ groups lie far apart. The linear part carries each feature's effect across.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from sklearn.linear_model import Ridge
@@ -12,7 +13,7 @@ from xgboost import XGBRegressor
 
 from ifac.base_model.convert.trained_model import convert_trained_xgboost
 from ifac.base_model.training import xgboost_threads
-from ifac.core.arrays import Array, distinct
+from ifac.core.arrays import Array, distinct, in_parallel
 from ifac.data.encoding.projection import Projection, ProjectionBuilder
 from ifac.data.encoding.schema import Rows, Schema
 from ifac.reference.basis import linear_basis
@@ -29,7 +30,7 @@ def fit_regression(
 
     Nothing in it is random. The rows must be shuffled, since of a large group the first are used.
     """
-    chosen = _balanced_sample(schema.group_of(rows))
+    chosen = _balanced_sample(schema.group_of(rows), MAX_ROWS)
     columns = [*range(len(schema.sensitive)), *schema.grounded, *proxies]
     terms, trees = _fit(rows.take(chosen), log_odds[chosen], schema, columns)
     return Regression(terms, convert_trained_xgboost(trees))
@@ -37,10 +38,31 @@ def fit_regression(
 
 def blind_residuals(rows: Rows, log_odds: Array, schema: Schema) -> Array:
     """What is left of the log-odds after the same regression on the grounded features alone."""
-    terms, trees = _fit(rows, log_odds, schema, schema.grounded)
-    linear, inputs = terms.split(terms.projection(rows))
-    residuals: Array = log_odds - linear - trees.predict(inputs)
+    residuals: Array = log_odds - _predict(*_fit(rows, log_odds, schema, schema.grounded), rows)
     return residuals
+
+
+def held_out_reference_score(rows: Rows, outcome: Array, schema: Schema) -> Array:
+    """Each row's reference score, unclipped, from a regression on the other half of the rows."""
+    sensitive = list(range(len(schema.sensitive)))
+    as_reference = replace(rows, items=rows.items.copy())
+    as_reference.items[:, sensitive] = schema.reference
+    group, scores = schema.group_of(rows), np.empty(len(rows))
+    halves = np.array_split(np.arange(len(rows)), 2)
+
+    def score_half(half: int) -> None:
+        others = halves[1 - half][_balanced_sample(group[halves[1 - half]], MAX_ROWS // 2)]
+        fitted = _fit(rows.take(others), outcome[others], schema, [*sensitive, *schema.grounded])
+        scores[halves[half]] = _predict(*fitted, as_reference.take(halves[half]))
+
+    list(in_parallel(score_half, (0, 1)))
+    return scores
+
+
+def _predict(terms: Terms, trees: XGBRegressor, rows: Rows) -> Array:
+    linear, inputs = terms.split(terms.projection.in_blocks(rows))
+    total: Array = linear + trees.predict(inputs)
+    return total
 
 
 def _fit(
@@ -58,12 +80,12 @@ def _fit(
     return terms, trees.fit(inputs, log_odds - linear, sample_weight=weight)
 
 
-def _balanced_sample(group: Array) -> Array:
-    """At most `MAX_ROWS` positions. Only the largest groups lose rows."""
+def _balanced_sample(group: Array, most: int) -> Array:
+    """At most so many positions. Only the largest groups lose rows."""
     by_group = np.argsort(group, kind="stable")
     rank = np.empty(len(group), int)
     rank[by_group] = np.arange(len(group)) - np.searchsorted(group[by_group], group[by_group])
-    return np.sort(np.argsort(rank, kind="stable")[:MAX_ROWS])
+    return np.sort(np.argsort(rank, kind="stable")[:most])
 
 
 def _terms(basis: Projection, weights: Array, intercept: float, schema: Schema) -> Terms:

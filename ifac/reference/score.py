@@ -58,11 +58,11 @@ class Regression:
         return replace(self, terms=replace(self.terms, projection=projection))
 
 
-def log_odds(probability: Array, cutoff: float) -> Array:
+def log_odds(probability: Array, cutoff: float, limit: float = MAX_LOG_ODDS) -> Array:
     """The log-odds less the cut-off's, so that a prediction is favourable above 0; clipped."""
     with np.errstate(divide="ignore"):
         centred = np.log(probability * (1 - cutoff)) - np.log((1 - probability) * cutoff)
-    clipped: Array = centred.clip(-MAX_LOG_ODDS, MAX_LOG_ODDS)
+    clipped: Array = centred.clip(-limit, limit)
     return clipped
 
 

@@ -6,7 +6,7 @@ from ifac.core.stages import on_common_groups
 from ifac.model.baseline import Diagnostics
 from ifac.model.model import Model
 from ifac.rules.rule import Rule, phrase
-from ifac.workflows.comparisons import impact_in_words
+from ifac.workflows.gap_wording import impact_in_words
 
 #: The rules, and the groups, that are named. The others are counted.
 MOST_NAMED = 3

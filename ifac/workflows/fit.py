@@ -12,19 +12,19 @@ from ifac.core.errors import IfacError
 from ifac.core.rates import cost, has_fair_sample, tally
 from ifac.core.spec import PolicySpec, Spec
 from ifac.data.splitting import CALIBRATION, TEST, split
+from ifac.model import just_passing
 from ifac.model.baseline import Baseline, Price
 from ifac.model.model import Model
 from ifac.policy.calibration import CalibrationData
 from ifac.policy.kinds import KINDS
 from ifac.policy.thresholds import Decisions, Policy, Reason
+from ifac.reference.comparison import MIN_EXPLAINED
 from ifac.rules.rule import ID_LENGTH
 from ifac.workflows.progress import StepProgress, no_progress
 from ifac.workflows.study import Study, study
 
 #: A fit is refused if its coverage falls further than this below the target.
 COVERAGE_TOLERANCE = 0.02
-#: Where the reference score explains less of an external score than this, flips must be asked for.
-MIN_EXPLAINED = 0.9
 
 
 def fit(
@@ -48,7 +48,10 @@ def fit(
         _refuse_overspending(findings, decisions, settings, why_no_flips)
     spec = findings.checks.spec.model_copy(update={"policy": settings})
     checks = replace(findings.checks, spec=spec)
-    return Model(checks, policy, _baseline(findings, decisions)), notes
+    passing = None
+    if spec.model.kind != "external":
+        passing = just_passing.of_base_model(checks, findings.rows.take(decisions.prediction == 1))
+    return Model(checks, policy, _baseline(findings, decisions), passing), notes
 
 
 def calibrate(findings: Study, settings: PolicySpec, notes: list[str]) -> Policy:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ifac.core.arrays import Array, in_parallel
+from ifac.core.arrays import Array, blocks, in_parallel
 from ifac.core.errors import BadValue
 from ifac.core.numbers import DecimalMark
 from ifac.core.stages import Grouping, Stage
@@ -16,7 +16,7 @@ from ifac.data.encoding.schema import NOTHING
 from ifac.data.reading import read_chunks
 from ifac.data.writing import format_of, write_tables
 from ifac.model.model import Model
-from ifac.model.results import as_report, as_text
+from ifac.model.results import as_report, as_text, with_reasons
 from ifac.policy.thresholds import Decisions, Reason
 from ifac.workflows.progress import RowProgress, no_progress
 from ifac.workflows.unseen import Unseen, find_unseen, merge_unseen
@@ -72,10 +72,12 @@ def score_file(
     out: Path,
     progress: RowProgress = no_progress,
     decimal: DecimalMark | None = None,
+    *,
+    reasons: bool = False,
 ) -> Totals:
     """Writes a row for each row of `source`. `progress` is told the number done so far."""
     frames = read_chunks(source, columns_to_score(model), decimal=decimal)
-    return score_frames(model, frames, out, progress)
+    return score_frames(model, frames, out, progress, reasons=reasons)
 
 
 def score_frames(
@@ -84,10 +86,15 @@ def score_frames(
     out: Path,
     progress: RowProgress = no_progress,
     first_row: int = 0,
+    *,
+    reasons: bool = False,
 ) -> Totals:
     """Like `score_file`, for a table's chunks. Rows without ids are numbered from `first_row`."""
     explained = format_of(out) == "jsonl"
     totals = NO_ROWS
+    if reasons:
+        # A row then takes a thousand times as long, and all cores must still get some.
+        frames = (frame.iloc[block] for frame in frames for block in blocks(len(frame), 512))
 
     def numbered() -> Iterator[tuple[pd.DataFrame, int]]:
         start = first_row
@@ -97,7 +104,8 @@ def score_frames(
 
     def tables() -> Iterator[pa.Table]:
         nonlocal totals
-        for table, more in in_parallel(lambda each: _score(model, *each, explained), numbered()):
+        scored = in_parallel(lambda each: _score(model, *each, explained, reasons), numbered())
+        for table, more in scored:
             totals += more
             progress(totals.rows)
             yield table
@@ -131,7 +139,7 @@ def stages_of(grouping: Grouping, tallies: Array) -> dict[str, Stage]:
 
 
 def _score(
-    model: Model, frame: pd.DataFrame, start: int, explained: bool
+    model: Model, frame: pd.DataFrame, start: int, explained: bool, reasons: bool
 ) -> tuple[pa.Table, Totals]:
     rows, bad = model.schema.encode_frame(frame)
     decisions = model.decide_rows(rows)
@@ -147,4 +155,9 @@ def _score(
     unseen = find_unseen(model.schema, unscored, frame)
     first_error = errors[min(errors)] if errors else None
     totals = Totals(len(frame), len(errors), first_error, tallies, unseen)
-    return as_report(model.explainer, ids, decisions, errors, explained), totals
+    table = as_report(model.explainer, ids, decisions, errors, explained)
+    if reasons:
+        cells = frame[model.schema.names].to_numpy(object)[good]
+        found = model.reasons_for_rows(rows.take(good), cells.tolist(), decisions.take(good))
+        table = with_reasons(table, np.arange(len(frame))[good], found, explained)
+    return table, totals

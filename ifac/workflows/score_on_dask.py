@@ -26,6 +26,8 @@ def score_on_cluster(
     scheduler: str,
     progress: RowProgress = no_progress,
     decimal: DecimalMark | None = None,
+    *,
+    reasons: bool = False,
 ) -> Totals:
     """Mirrors `source` in the new folder `out`. Every worker must see both under these paths."""
     try:
@@ -52,7 +54,14 @@ def score_on_cluster(
             model = client.submit(_identity, list(files.items()), pure=False)
             tasks = [
                 client.submit(
-                    _score, model, part, work / f"{name}.parquet", start, decimal, pure=False
+                    _score,
+                    model,
+                    part,
+                    work / f"{name}.parquet",
+                    start,
+                    decimal,
+                    reasons,
+                    pure=False,
                 )
                 for part, name, start in zip(parts, names, starts, strict=False)
             ]
@@ -75,7 +84,7 @@ def _identity(files: list[tuple[str, bytes]]) -> Files:
 
 
 def _score(
-    files: Files, part: Part, out: Path, first_row: int, decimal: DecimalMark | None
+    files: Files, part: Part, out: Path, first_row: int, decimal: DecimalMark | None, reasons: bool
 ) -> Totals:
     model = Model.from_files(files)
 
@@ -84,4 +93,4 @@ def _score(
             for frame in read_part(part, Wanted(columns_to_score(model)), first_row + 1):
                 yield with_decimal(frame, decimal)
 
-    return score_frames(model, frames(), out, first_row=first_row)
+    return score_frames(model, frames(), out, first_row=first_row, reasons=reasons)

@@ -3,23 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from ifac.base_model.class_mapping import scored_label
-from ifac.base_model.convert.supplied_model import convert_supplied
-from ifac.base_model.model_files import read_model_file
-from ifac.base_model.runtime import BaseModel, External, Graph
+from ifac.base_model.runtime import BaseModel
 from ifac.base_model.training import held_out_probability, train
-from ifac.core.arrays import Array, blocks, in_parallel
+from ifac.core.arrays import Array
 from ifac.core.errors import IfacError, listed
 from ifac.core.spec import Spec
-from ifac.data.encoding.column import Column
 from ifac.data.encoding.learning import learn_schema
 from ifac.data.encoding.schema import NOTHING, Rows, Schema
-from ifac.data.encoding.series import encode_series, raise_first_error
+from ifac.data.encoding.series import raise_first_error
 from ifac.data.splitting import RULES, TEST, TRAIN, Split
 from ifac.model.baseline import Diagnostics
-from ifac.model.checks import BLOCK, Checks, predict
+from ifac.model.checks import Checks
 from ifac.policy.checked import Checked
 from ifac.reference.comparison import compare
 from ifac.rules.experts import amend
@@ -29,6 +24,7 @@ from ifac.rules.paper_mining import mine
 from ifac.rules.rule import ranked
 from ifac.rules.rule_list import build_rule_list
 from ifac.situation.situation_test import SituationTest
+from ifac.workflows.base_scores import checked_scores, own_model, score_rows
 from ifac.workflows.diagnostics import diagnose
 from ifac.workflows.progress import StepProgress, no_progress
 from ifac.workflows.ranking import check_ranking
@@ -80,7 +76,7 @@ def study(
     rows, errors = schema.encode_frame(data.frame)
     raise_first_error(errors, data.frame.index)
     _refuse_unlisted_levels(rows, data, schema)
-    table = _Table(rows, data.labels, data.parts, cross_fitted, _own_probability(data, spec))
+    table = _Table(rows, data.labels, data.parts, cross_fitted, checked_scores(data.frame, spec))
     del rows
     if spec.method == "paper":
         findings = _paper(table, schema, spec, notes, progress)
@@ -113,22 +109,9 @@ class _Table:
         return _Table(self.rows.take(chosen), self.labels[chosen], self.parts[chosen], scores, own)
 
 
-def _own_probability(data: Split, spec: Spec) -> Array | None:
-    if (name := spec.model.check_column) is None:
-        return None
-    values, errors = encode_series(Column(name, "numeric", (), spec.missing), data.frame[name])
-    raise_first_error(errors, data.frame.index)
-    if ((values < 0) | (values > 1)).any():
-        raise IfacError(f"model.check_column, {name!r}, must hold probabilities from 0 to 1")
-    return values
-
-
 def _shuffle(table: _Table) -> Array:
     """An order that depends on neither the file's nor the seed. It puts the test rows last."""
-    values, spellings = table.rows.values, table.rows.spellings
-    content = pd.DataFrame(values, copy=False).assign(label=table.labels, part=table.parts)
-    content = content.assign(**{f"spelling {at}": cells for at, cells in enumerate(spellings.T)})
-    by_content = np.argsort(pd.util.hash_pandas_object(content, index=False).to_numpy())
+    by_content = table.rows.order_by_content(label=table.labels, part=table.parts)
     fitted = by_content[table.parts[by_content] != TEST]
     test = np.flatnonzero(table.parts == TEST)
     return np.concatenate([np.random.default_rng(0).permutation(fitted), test])
@@ -141,7 +124,7 @@ def _matched(
     progress("Fitting the base model")
     base, spec = _base(table, schema, spec, notes)
     if table.cross_fitted is None and not spec.model.trained:
-        probability = _probability(table.rows, base, schema, spec)
+        probability = score_rows(table.rows, base, schema, spec)
         # A row that the model refuses has no score, and still counts against the coverage.
         counted = table.parts != TRAIN
     else:
@@ -190,7 +173,7 @@ def _paper(
     del training
     progress("Mining rules")
     rows = table.rows.take(table.parts == RULES)
-    probability, group = _probability(rows, base, schema, spec), schema.group_of(rows)
+    probability, group = score_rows(rows, base, schema, spec), schema.group_of(rows)
     usable = ~np.isnan(probability) & (group < len(schema.cells))
     items, prediction = rows.items[usable], probability[usable] > spec.model.cutoff
     mined = mine(items, group[usable], prediction, schema, spec.rules)
@@ -207,25 +190,7 @@ def _base(table: _Table, schema: Schema, spec: Spec, notes: list[str]) -> tuple[
         return train(table.rows, table.labels, schema, spec), spec
     if not spec.split_column:
         notes.append(HELD_OUT)
-    if spec.model.kind == "file" and spec.model.path:
-        try:
-            model = read_model_file(spec.model.path)
-            return convert_supplied(model, table.rows, schema, spec, notes, table.own)
-        except IfacError as error:
-            raise IfacError(f"{spec.model.path}: {error}") from None
-    scores_unfavourable = scored_label(schema, spec.model.score_label) == 0
-    return BaseModel(External(reversed=scores_unfavourable), Graph(b"")), spec
-
-
-def _probability(rows: Rows, base: BaseModel, schema: Schema, spec: Spec) -> Array:
-    """The base model's probability for each row, or NaN if it has an unseen value."""
-
-    def score_block(block: slice) -> Array:
-        part = rows.take(block)
-        known = base.unseen_in(part, schema, schema.group_of(part)) == NOTHING
-        return predict(part, known, base, schema, spec.model)
-
-    return np.concatenate(list(in_parallel(score_block, blocks(len(rows), BLOCK))))
+    return own_model(table.rows, table.own, schema, spec, notes)
 
 
 def _refuse_unlisted_levels(rows: Rows, data: Split, schema: Schema) -> None:

@@ -54,7 +54,7 @@ def _verified(model: Any, aligner: Aligner) -> tuple[BaseModel, Spec]:
     second = second_is_favourable(converted.classes, schema, spec.model.score_label)
     tensors = verify(converted, aligner)
     base = BaseModel(Supplied(tensors, converted.output, reversed=not second), converted.graph)
-    _note_inputs({source.column for t in tensors for source in t.numbers + t.coded}, aligner)
+    _note_inputs(base.inputs, aligner)
     settings = with_own_cutoff(spec.model, model, second, aligner.notes)
     if converted.predicts_second and not states_cutoff(spec.model):
         rows = aligner.usable_rows(tensors)
@@ -79,7 +79,7 @@ def _is_xgboost(model: Any) -> bool:
     return isinstance(model, xgboost.Booster | xgboost.XGBClassifier)
 
 
-def _note_inputs(read: set[int], aligner: Aligner) -> None:
+def _note_inputs(read: list[int], aligner: Aligner) -> None:
     sensitive = [column.name for at, column in enumerate(aligner.schema.sensitive) if at in read]
     if sensitive and not aligner.spec.model.use_sensitive:
         aligner.notes.append(

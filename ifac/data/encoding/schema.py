@@ -1,6 +1,6 @@
 """The input columns together: encodes tables and requests, and knows the groups."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -29,6 +29,12 @@ class Rows(Arrays):
     items: Array
     #: The spelling of the values in `Schema.spelled`, which pooling would lose.
     spellings: Array
+
+    def order_by_content(self, **more: Array) -> Array:
+        """An order of the rows that follows from their values and from `more`, and from no file."""
+        spellings = {f"spelling {at}": cells for at, cells in enumerate(self.spellings.T)}
+        content = pd.DataFrame(self.values, copy=False).assign(**more, **spellings)
+        return np.argsort(pd.util.hash_pandas_object(content, index=False).to_numpy())
 
 
 @dataclass(frozen=True)
@@ -154,19 +160,22 @@ class Schema:
             spellings[:, place] = np.array([self._spell(at, v) for v in distinct], object)[codes]
         return self.rows(values, spellings), errors
 
-    def cells_of(self, record: Mapping[str, Any]) -> list[Any]:
-        """A request's values in the order of the columns. Other keys are ignored."""
+    def cells_of(self, record: Mapping[str, Any], optional: Collection[str] = ()) -> list[Any]:
+        """A request's values in the order of the columns. Other keys are ignored.
+
+        An `optional` column that it lacks is missing.
+        """
         try:
             return [record[name] for name in self.names]
         except KeyError:
             pass
         cells = []
         for at, name in enumerate(self.names):
-            keys = [name] if name in record else [k for k in record if self._names.find(k) == at]
-            if len(keys) != 1:
+            keys = [name] if name in record else [k for k in record if self._position(k) == at]
+            if len(keys) > 1 or not (keys or name in optional):
                 cause = "it is given twice" if keys else "it is required (send null if unknown)"
                 raise BadValue(name, cause)
-            cells.append(record[keys[0]])
+            cells.append(record[keys[0]] if keys else None)
         return cells
 
     def encode_cells(self, cells: Sequence[Any]) -> list[float]:
@@ -183,9 +192,9 @@ class Schema:
             spellings[:, place] = [self._spell(at, row[at]) for row in cells]
         return self.rows(np.array(encoded, float).reshape(-1, len(self.columns)), spellings)
 
-    def encode_record(self, record: Mapping[str, Any]) -> Rows:
+    def encode_record(self, record: Mapping[str, Any], optional: Collection[str] = ()) -> Rows:
         """One request's values, by column name, as one encoded row. Raises `BadValue`."""
-        cells = self.cells_of(record)
+        cells = self.cells_of(record, optional)
         return self.gather([cells], [self.encode_cells(cells)])
 
     def rows(self, values: Array, spellings: Array) -> Rows:
@@ -206,8 +215,8 @@ class Schema:
         return column.levels[item] if item < column.missing else spelling
 
     @cached_property
-    def _names(self) -> Spellings[int]:
-        return Spellings.of(name.strip() for name in self.names)
+    def _position(self) -> Callable[[object], int | None]:
+        return lru_cache(256)(Spellings.of(name.strip() for name in self.names).find)
 
     @cached_property
     def _encoders(self) -> list[tuple[dict[str, int], Callable[[object], float]]]:

@@ -1,7 +1,7 @@
 """An evaluation's answer to "which policy, at what review load?", in a few sentences."""
 
-from ifac.workflows.comparisons import impact_in_words
 from ifac.workflows.evaluation.results import FOLLOWS, RIGHT, Evaluation, Result
+from ifac.workflows.gap_wording import impact_in_words
 
 
 def advice(evaluation: Evaluation) -> list[str]:

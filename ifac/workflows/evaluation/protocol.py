@@ -15,11 +15,11 @@ from ifac.policy.kinds import KINDS
 from ifac.policy.parity import UnmetLimits
 from ifac.policy.thresholds import Policy, Reason
 from ifac.rules.rule import Rule
-from ifac.workflows.comparisons import missing_outcomes
 from ifac.workflows.evaluation.examples import Example, examples
 from ifac.workflows.evaluation.figures import Figures, Pool
 from ifac.workflows.evaluation.results import FOLLOWS, REVIEWERS, Evaluation, Result
 from ifac.workflows.fit import calibrate
+from ifac.workflows.gap_wording import missing_outcomes
 from ifac.workflows.progress import StepProgress, no_progress
 from ifac.workflows.study import Study, study
 

@@ -1,1 +1,1 @@
-"""An evaluation as one self-contained HTML page, for a model-risk reviewer."""
+"""An evaluation or an audit as one self-contained HTML page, for a model-risk reviewer."""

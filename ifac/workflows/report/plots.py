@@ -1,8 +1,10 @@
-"""Cost against the final gap, and the paper's Figures 3 and 5, drawn from an evaluation."""
+"""An evaluation's cost against its gap, the paper's Figures 3 and 5, and an audit's ratios."""
 
 import io
 import textwrap
 import warnings
+from collections.abc import Mapping
+from dataclasses import astuple
 
 import matplotlib as mpl
 import numpy as np
@@ -11,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ifac.policy.kinds import KINDS
+from ifac.workflows.audit.results import GroupAudit
 from ifac.workflows.evaluation.figures import GROUP_RATES, HEADLINES, Figures
 from ifac.workflows.evaluation.results import FOLLOWS, RIGHT, Evaluation
 
@@ -97,6 +100,25 @@ def trade_offs(evaluation: Evaluation) -> Figure:
         _tidy(axes, title, "y")
         axes.set_xlabel("Coverage")
     _legend(figure, panels[0])
+    return figure
+
+
+def ratios_by_group(groups: Mapping[str, GroupAudit]) -> Figure:
+    """Each group's impact ratio and odds ratio, with their intervals."""
+    figure = Figure((11, 0.8 + 0.36 * len(groups)), layout="constrained")
+    panels = figure.subplots(1, 2, sharey=True)
+    titles = {"impact_ratio": "Impact ratio", "odds_ratio": "Odds ratio, among alike people"}
+    for axes, (name, title) in zip(panels, titles.items(), strict=True):
+        ratios = [astuple(getattr(group, name)) for group in groups.values()]
+        value, lower, upper = np.array(ratios, float).T
+        axes.axvline(1, color="#1b2430", linewidth=0.8)
+        axes.axvline(0.8, color=_COLOURS[5], linewidth=0.8, linestyle="--")
+        axes.hlines(range(len(groups)), lower, upper, _COLOURS[2], linewidth=1.2)
+        axes.plot(value, range(len(groups)), "o", color=_COLOURS[2], markersize=4.5)
+        axes.set_xlim(0, 1.15 * np.nanmax([*value, 1.1]))
+        _tidy(axes, title, "x")
+    panels[0].set_ylim(len(groups) - 0.5, -0.5)
+    panels[0].set_yticks(range(len(groups)), map(_label, groups), parse_math=False)
     return figure
 
 

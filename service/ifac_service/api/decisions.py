@@ -7,19 +7,20 @@ from litestar.params import JSONBody
 from msgspec import Struct
 
 from ifac.model.explanation import Answer
+from ifac.model.reasons import Reasons
 from ifac_service.api.errors import ProblemDocument, as_problem
 from ifac_service.api.requests import decode_json
 from ifac_service.api.routing import LARGE_BODY, SMALL_BODY, Routes
 from ifac_service.api.state import Injected
 from ifac_service.decisions.batcher import Batcher
-from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS
+from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, REASONS
 from ifac_service.decisions.service import DecisionService, ValidatedRequest
 from ifac_service.domain.errors import RequestError, TooLarge
 from ifac_service.domain.field_types import Cursor, PageSize, Text
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import History, Outcome, PredictRequest
 from ifac_service.store.decision_log import find_record
-from ifac_service.store.history import history_of, of_subject
+from ifac_service.store.history import history_of, of_subject, reasons_of
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.store import Store
 
@@ -142,3 +143,11 @@ def get_decision(
 ) -> History:
     """Get a decision with its verdict and outcome; for reviewers, also its evidence."""
     return history_of(store, find_record(store, path_id, caller.owner), caller)
+
+
+@routes.add("GET", "/decisions/{id}/reasons", ("score", "review"), bulkhead=REASONS)
+def get_reasons(
+    path_id: Injected[str], caller: Injected[Caller], store: Injected[Store]
+) -> Reasons:
+    """Get the features that most lowered a refused person's score."""
+    return reasons_of(store, find_record(store, path_id, caller.owner))

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 _REQUEST_ID = re.compile(rb"[\w.:=-]{1,128}")
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 _PATH_WITH_DECISION_ID = re.compile(r"(?s)(/decisions/|/reviews/)(.+)")
+_REASONS = "/reasons"
 
 
 class RequestMiddleware:
@@ -36,8 +37,7 @@ class RequestMiddleware:
         """Passes the request on, and does its own work when the answer starts."""
         started = time.perf_counter()
         if found := _PATH_WITH_DECISION_ID.match(scope["path"]):
-            # The router would tidy the id `a//b/` into `a/b`, which is another decision's.
-            scope["path"] = found[1] + quote(found[2], safe="")
+            scope["path"] = _with_escaped_id(found[1], found[2], scope["raw_path"])
 
         async def finish_and_send(message: Any) -> None:
             if message["type"] == "http.response.start":
@@ -79,6 +79,16 @@ class RequestMiddleware:
             log.error("The request failed", exc_info=error, extra={"fields": fields})
         else:
             log.info("Request", extra={"fields": fields})
+
+
+def _with_escaped_id(route: str, rest: str, raw_path: bytes) -> str:
+    """The router would tidy the id `a//b/` into `a/b`, which is another decision's."""
+    # An id that itself ends in `/reasons` comes with that slash escaped.
+    asks_reasons = (
+        route == "/decisions/" and rest.endswith(_REASONS) and raw_path.endswith(b"/reasons")
+    )
+    suffix = _REASONS if asks_reasons else ""
+    return route + quote(rest.removesuffix(suffix), safe="") + suffix
 
 
 async def remember_error(error: Exception, scope: Scope) -> None:

@@ -35,6 +35,7 @@ BENTOML_SCHEMA: Json = {
                     "features": {"type": "object"},
                     "id": {"type": "string", "default": None},
                     "subject": {"type": "string", "default": None},
+                    "metadata": {"type": "object", "default": None},
                 },
                 "required": ["features"],
             },
@@ -52,7 +53,7 @@ def features_schema(model: Model) -> Json:
     return {
         "type": "object",
         "properties": {column.name: _column(column, rows) for column, rows in columns},
-        "required": schema.names,
+        "required": [name for name in schema.names if name not in model.optional_columns],
     }
 
 

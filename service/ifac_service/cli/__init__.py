@@ -4,7 +4,7 @@ import typer
 
 from ifac.cli import evaluate, init, models
 from ifac.cli.terminal import run
-from ifac_service.cli import keys, records, scoring, serving
+from ifac_service.cli import audits, keys, records, scoring, serving
 
 app = typer.Typer(
     help="A fairness check and a human between a classifier and the people it decides about.",
@@ -14,10 +14,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(init.init)
+app.command()(audits.audit)
 app.command()(models.fit)
 app.command()(models.rules)
 app.command()(scoring.score)
 app.command()(evaluate.evaluate)
+app.command()(audits.compare)
 app.command()(serving.serve)
 app.command()(serving.demo)
 app.command()(serving.build)

@@ -1,18 +1,14 @@
 """Commands that work on the decision log: outcomes, export, erase, purge, backup and migrate."""
 
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from ifac.cli.terminal import Data, note
 from ifac.core.errors import IfacError
-
-if TYPE_CHECKING:
-    from ifac_service.store.store import Store
+from ifac_service.cli.options import DatabaseUrl, End, Start, opened_store, period_of
 
 #: The exit status of an `erase` that has left something.
 INCOMPLETE = 3
@@ -20,10 +16,6 @@ _STILL_READ = (
     "The deleted rows' bytes remain in the SQLite files, because another program is reading them. "
     "A running server overwrites them once that ends; or run this command again then."
 )
-DatabaseUrl = Annotated[
-    str | None,
-    typer.Option("--database", metavar="URL", help="By default IFAC_DATABASE_URL, or ifac.db."),
-]
 
 
 def outcomes(
@@ -38,7 +30,7 @@ def outcomes(
     from ifac_service.cli.outcome_files import load_outcomes
 
     recorded = failed = 0
-    with _store(database) as store:
+    with opened_store(database) as store:
         for count, errors in load_outcomes(store, data, dates):
             recorded, failed = recorded + count, failed + len(errors)
             for error in errors:
@@ -50,22 +42,18 @@ def outcomes(
 
 def export(
     out: Annotated[Path, typer.Option(help="A .csv, .parquet or .jsonl file to write.")],
-    start: Annotated[str, typer.Option("--from", help="An ISO date or time.")] = "1970-01-01",
-    end: Annotated[str | None, typer.Option("--to", help="A date includes its day.")] = None,
+    start: Start = None,
+    end: End = None,
     subject: Annotated[str | None, typer.Option(help="Only this subject's decisions.")] = None,
     database: DatabaseUrl = None,
 ) -> None:
     """Export logged decisions with their features, verdicts and outcomes."""
     from ifac.data.writing import format_of, write_tables
-    from ifac_service.domain.clock import parse_time
     from ifac_service.store import history
 
-    try:
-        period = parse_time(start), parse_time(end, end=True) if end else time.time_ns()
-    except ValueError as error:
-        raise IfacError(f"--from and --to take an ISO date or time ({error})") from None
+    period = period_of(start, end)
     flat = format_of(out) != "jsonl"
-    with _store(database) as store:
+    with opened_store(database) as store:
         write_tables(history.export(store, *period, subject and subject.strip(), flat), out)
     note(f"Wrote {out}. It holds personal data.")
 
@@ -74,7 +62,7 @@ def erase(subject: str, database: DatabaseUrl = None) -> None:
     """Delete a subject's decisions, verdicts, notes and pending job rows."""
     from ifac_service.store import retention
 
-    with _store(database) as store:
+    with opened_store(database) as store:
         erased = retention.erase(store, subject.strip())
     print(f"Decisions erased: {erased.decisions:,}. Job rows erased: {erased.job_rows:,}.")
     note("If a model was fitted on this person's record, fit it again without that record.")
@@ -100,7 +88,7 @@ def purge(
     from ifac_service.domain.clock import HOUR
     from ifac_service.store import retention
 
-    with _store(database) as store:
+    with opened_store(database) as store:
         purged = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
     print(f"Decisions purged: {purged.decisions:,}.")
     if purged.models:
@@ -119,7 +107,7 @@ def backup(
 
     if (out := out or file) is None:
         raise typer.BadParameter("name the file to write")
-    with _store(database, migrate=False) as store:
+    with opened_store(database, migrate=False) as store:
         own = [Path(f"{store.url.database}{ending}").resolve() for ending in ("", "-wal", "-shm")]
         if store.sqlite and out.resolve() in own:
             raise IfacError(f"{out} is the database itself; choose another file")
@@ -130,16 +118,5 @@ def backup(
 
 def migrate(database: DatabaseUrl = None) -> None:
     """Create or update the database's tables, as a server also does when it starts."""
-    with _store(database, create=True):
+    with opened_store(database, create=True):
         print("The database is up to date.")
-
-
-@contextmanager
-def _store(url: str | None, *, create: bool = False, migrate: bool = True) -> Iterator["Store"]:
-    from ifac_service.domain.settings import read_settings
-    from ifac_service.store.store import open_store
-
-    with closing(
-        open_store(read_settings(database_url=url), create=create, migrate=migrate)
-    ) as store:
-        yield store

@@ -29,6 +29,9 @@ def score(
         str | None,
         typer.Option(metavar="ADDRESS", help="Run on Dask; DATA and --out are Parquet folders."),
     ] = None,
+    reasons: Annotated[
+        bool, typer.Option("--reasons", help="Add the features that led to each refusal.")
+    ] = False,
     decimal: Decimal = None,
 ) -> None:
     """Decide every row of a file. The exit status is 3 if some rows were bad, or most unseen."""
@@ -38,6 +41,10 @@ def score(
     if job_options_without_server or (server and scheduler):
         raise typer.BadParameter(
             "--review and --idempotency-key need --server; --scheduler cannot have it"
+        )
+    if reasons and server:
+        raise typer.BadParameter(
+            "--reasons runs the model here. For a job's row, ask /decisions/{id}/reasons"
         )
     from ifac.cli.score_summary import finish, progress_bar
     from ifac.model import model_folder
@@ -63,8 +70,10 @@ def score(
 
             model = Model.from_files(files)
             if scheduler:
-                totals = score_on_cluster(files, data, out, scheduler, progress, decimal)
+                totals = score_on_cluster(
+                    files, data, out, scheduler, progress, decimal, reasons=reasons
+                )
             else:
-                totals = score_file(model, data, out, progress, decimal)
+                totals = score_file(model, data, out, progress, decimal, reasons=reasons)
             summary = totals.summary(model.schema.grouping)
     finish(summary)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ifac.cli.terminal import ModelFolder, note, steps
-from ifac_service.cli.records import DatabaseUrl
+from ifac_service.cli.options import DatabaseUrl
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 

@@ -17,7 +17,7 @@ from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import DecisionRecord, Verdict
 from ifac_service.store import reviews
 from ifac_service.store.decision_log import find_record
-from ifac_service.store.history import history_of
+from ifac_service.store.history import history_of, reasons_of
 from ifac_service.store.store import Store
 
 routes = Pages()
@@ -111,6 +111,7 @@ def _show(
         labels=model.schema.labels,
         person=person(model.schema, history),
         sides=sides(model.schema, history),
+        reasons=reasons_of(store, record) if record.prediction == 0 else None,
         draft=draft,
         refusal=refusal,
     )

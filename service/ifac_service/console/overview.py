@@ -10,7 +10,7 @@ from msgspec import Struct
 from ifac.core.rates import LEAST_ROWS, RATES, Rate
 from ifac.core.stages import Ends
 from ifac.model.model import Model
-from ifac.workflows.comparisons import missing_outcomes
+from ifac.workflows.gap_wording import missing_outcomes
 from ifac_service.api.routing import ADMIN_ONLY
 from ifac_service.api.state import Injected
 from ifac_service.console.pages import Page, PageRequest, Pages, link, redirect, render

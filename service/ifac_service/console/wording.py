@@ -1,5 +1,6 @@
 """How the pages put reasons, groups, numbers and times."""
 
+import math
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -52,6 +53,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "duration": duration,
     "phrase": phrase,
     "rule": rule_in_words,
+    "as_odds": math.exp,
     "odds": "{:.2g}".format,
     "thousands": "{:,}".format,
     "moment": "{:%Y-%m-%d %H:%M} UTC".format,

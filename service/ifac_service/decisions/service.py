@@ -17,6 +17,7 @@ from ifac.model.model import Model
 from ifac.policy.thresholds import Decisions
 from ifac_service.decisions.recording import recording
 from ifac_service.domain.errors import Conflict, DatabaseUnavailable, DuplicateRow, InvalidInput
+from ifac_service.domain.field_types import MAX_METADATA_BYTES, Metadata
 from ifac_service.domain.records import DecisionRecord, PredictRequest
 from ifac_service.store import decision_log
 from ifac_service.store.database import Connection
@@ -37,6 +38,8 @@ class ValidatedRequest(msgspec.Struct, gc=False):
     id: str | None
     subject: str | None
     caller: str
+    #: As JSON.
+    metadata: str | None
     #: The values in the order of the model's columns: as they were sent, and encoded.
     cells: list[Any]
     encoded: list[float]
@@ -74,7 +77,7 @@ class DecisionService:
         """
         schema = self.model.schema
         try:
-            cells = schema.cells_of(request.features)
+            cells = schema.cells_of(request.features, self.model.optional_columns)
             encoded = schema.encode_cells(cells)
         except BadValue as error:
             field = f"features.{error.column}"
@@ -85,7 +88,8 @@ class DecisionService:
         if id is None and idempotency_key:
             id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{caller}\n{idempotency_key}"))
         subject = None if request.subject is None else str(request.subject).strip()
-        return ValidatedRequest(id, subject, caller, cells, encoded)
+        metadata = _stored_metadata(request.metadata) if request.metadata else None
+        return ValidatedRequest(id, subject, caller, metadata, cells, encoded)
 
     def decide(self, requests: Sequence[ValidatedRequest]) -> list[Answer | Exception]:
         """Decides the requests, and logs them in one transaction."""
@@ -167,6 +171,12 @@ class DecisionService:
         return bool(pairs) and alike and record.caller == request.caller
 
 
+def _stored_metadata(metadata: Metadata) -> str:
+    if len(encoded := _encode(metadata)) > MAX_METADATA_BYTES:
+        raise InvalidInput(f"metadata is over {MAX_METADATA_BYTES:,} bytes as JSON.", "metadata")
+    return encoded.decode()
+
+
 def _repeats(connection: Connection, requests: Sequence[ValidatedRequest]) -> dict[int, str]:
     """By position, each id that is already in the log, or earlier among these requests."""
     named = {at: request.id for at, request in enumerate(requests) if request.id}
@@ -181,9 +191,11 @@ def _repeats(connection: Connection, requests: Sequence[ValidatedRequest]) -> di
 
 def _columns(requests: Sequence[ValidatedRequest]) -> RequestColumns:
     new_ids = decision_log.new_ids(len(requests))
+    metadata = [request.metadata for request in requests]
     return RequestColumns(
         id=[request.id or new for request, new in zip(requests, new_ids, strict=True)],
         caller=[request.caller for request in requests],
         features=[_encode(request.cells).decode() for request in requests],
         subject=[request.subject for request in requests],
+        metadata=metadata if any(metadata) else None,
     )

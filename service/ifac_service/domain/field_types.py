@@ -14,3 +14,9 @@ Note = Annotated[str, Meta(max_length=10_000, pattern=r"^[^\x00]*$")]
 LabelText = str | bool | int | float
 Cursor = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 PageSize = Annotated[int, Meta(ge=1, le=500)]
+MAX_METADATA_KEYS, MAX_METADATA_BYTES = 32, 4096
+#: A small flat object that travels with a decision.
+Metadata = Annotated[
+    dict[Text, Annotated[str, Meta(max_length=MAX_TEXT_LENGTH)] | bool | int | float | None],
+    Meta(max_length=MAX_METADATA_KEYS),
+]

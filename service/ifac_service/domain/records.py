@@ -11,10 +11,11 @@ from ifac.core.values import Label
 from ifac.model.explanation import Answer
 from ifac.policy.thresholds import Reason
 from ifac.workflows.unseen import Unseen
-from ifac_service.domain.field_types import Id, LabelText, Text
+from ifac_service.domain.field_types import Id, LabelText, Metadata, Text
 
 #: Where a decision came from: a request, or a row of a job.
 Source = Literal["online", "job"]
+EventKind = Literal["pause", "resume"]
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 ReasonName = Literal[*Reason.__members__]  # type: ignore[valid-type]
 
@@ -27,6 +28,8 @@ class PredictRequest(Struct, forbid_unknown_fields=True, gc=False):
     id: Id | None = None
     #: The caller's key for the person, for look-up and erasure.
     subject: Id | None = None
+    #: Stored, exported and erased with the decision. It has no part in deciding.
+    metadata: Metadata | None = None
 
 
 class DecisionRecord(NamedTuple):
@@ -57,6 +60,15 @@ class DecisionRecord(NamedTuple):
     observed: int | None
     value_rows: str | None
     arrived: int | None
+    metadata: str | None
+
+
+class Event(NamedTuple):
+    """A row of the table `events`."""
+
+    time: int
+    kind: EventKind
+    actor: str
 
 
 class Outcome(Struct, forbid_unknown_fields=True):
@@ -112,6 +124,7 @@ class History(Answer, omit_defaults=True):
     source: str
     caller: str
     subject: str | None
+    metadata: dict[str, Any] | None
     group: str
     #: The latest verdict.
     review: Verdict | None

@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from ifac.core.rates import FEW_APPROVALS, FEW_REFUSALS, GroupRates, Rate, Ratio
+from ifac.core.rates import FEW_APPROVALS, FEW_REFUSALS, Estimate, GroupRates, Rate
 from ifac.core.stages import Stage
 from ifac_service.monitoring import counters
 from ifac_service.monitoring.fairness import Report, over_window
@@ -81,7 +81,7 @@ class _Gauges(Collector):
         for suffix, value in zip(_COMPANIONS, values, strict=True):
             self.set(name, value, labels, suffix)
 
-    def ratio(self, name: str, ratio: Ratio, labels: dict[str, str]) -> None:
+    def ratio(self, name: str, ratio: Estimate, labels: dict[str, str]) -> None:
         for suffix, value in zip(
             _COMPANIONS, (ratio.value, ratio.lower, ratio.upper), strict=False
         ):

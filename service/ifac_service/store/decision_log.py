@@ -54,6 +54,7 @@ class RequestColumns:
     features: Sequence[str]
     subject: Sequence[str | None] | None = None
     row_id: Sequence[str | None] | None = None
+    metadata: Sequence[str | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import msgspec
 import pyarrow as pa
 import sqlalchemy as sa
 
+from ifac.model.reasons import Reasons
 from ifac_service.domain.clock import as_datetime
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import DecisionRecord, History, Verdict
@@ -26,6 +27,18 @@ def history_of(store: Store, record: DecisionRecord, caller: Caller) -> History:
         row = model.schema.encode_record(history.features)
         test.neighbours = model.checks.situation.neighbours(row)
     return history
+
+
+def reasons_of(store: Store, record: DecisionRecord) -> Reasons:
+    """The reasons for a refusal, from the model version that decided."""
+    model, cells = store.model(record.model), msgspec.json.decode(record.features)
+    rows = model.schema.gather([cells], [model.schema.encode_cells(cells)])
+    logged = decision_log.as_decisions(model, {k: [v] for k, v in record._asdict().items()})
+    (found,) = model.reasons_for_rows(rows, [cells], logged)
+    if record.verdict is None or record.verdict == record.prediction:
+        return found
+    verdict = model.schema.labels[record.verdict]
+    return Reasons(found.reasons, f"{found.summary} A reviewer then decided {verdict}.")
 
 
 def of_subject(
@@ -59,6 +72,7 @@ def histories(store: Store, records: Sequence[DecisionRecord], for_reviewer: boo
                 source=record.source,
                 caller=record.caller,
                 subject=record.subject,
+                metadata=msgspec.json.decode(record.metadata or "null"),
                 group=schema.groups[record.group],
                 review=given[-1] if given else None,
                 outcome=None if record.outcome is None else schema.labels[record.outcome],

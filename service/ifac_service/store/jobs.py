@@ -233,7 +233,7 @@ def _jobless_input(store: Store) -> dict[str, int]:
         job_chunks.c.job.not_in(sa.select(jobs.c.id).where(_OPEN))
     )
     with store.read() as connection:
-        return dict(connection.execute(query.group_by(job_chunks.c.job)).tuples().all())
+        return {row[0]: row[1] for row in connection.execute(query.group_by(job_chunks.c.job))}
 
 
 def _first(store: Store, chosen: sa.ColumnElement[bool]) -> JobRecord | None:

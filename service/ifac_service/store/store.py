@@ -14,10 +14,11 @@ from ifac.core.errors import IfacError
 from ifac.model.model import Model
 from ifac.model.model_folder import Files, read_manifest
 from ifac_service.domain.clock import as_datetime
+from ifac_service.domain.records import Event
 from ifac_service.domain.settings import Settings
 from ifac_service.store.database import LONG_TIMEOUT, TIMEOUT, Database, run, upsert
 from ifac_service.store.model_summary import ModelSummary
-from ifac_service.store.tables import model_files, model_summaries, state
+from ifac_service.store.tables import events, model_files, model_summaries, state
 
 Flag = Literal["keys", "scrub"]
 _PAUSED_AND_STORED = (
@@ -90,10 +91,12 @@ class Store(Database):
 
     def set_paused(self, paused: bool, by: str) -> None:
         """Turns the pause switch for every replica, in the name of `by`."""
-        note = f"{by}, {as_datetime(time.time_ns()):%Y-%m-%d %H:%M} UTC"
+        event = Event(time.time_ns(), "pause" if paused else "resume", by)
+        note = f"{by}, {as_datetime(event.time):%Y-%m-%d %H:%M} UTC"
         with self.write() as connection:
             change = sa.update(state).where(state.c.name == "paused")
             connection.execute(change.values(number=int(paused), note=note))
+            connection.execute(sa.insert(events).values(event._asdict()))
 
     def pause(self) -> tuple[bool, str | None]:
         """Whether automated decisions are paused, and who last changed that, and when."""

@@ -69,6 +69,8 @@ decisions = Table(
     Column("row_id", Text),
     # A JSON list, in the order of the model's columns.
     _required("features", Text),
+    # A JSON object of the caller's.
+    Column("metadata", Text),
     # The evidence, from which answers are rendered: see `decision_log.EVIDENCE_COLUMNS`.
     _required("group", Integer),
     _required("unseen", SmallInteger),
@@ -208,6 +210,17 @@ state = Table(
     Column("name", Text, primary_key=True),
     _required("number", BigInteger),
     Column("note", Text),
+)
+
+#: What operators did, and when.
+events = Table(
+    "events",
+    metadata,
+    Column("number", RowKey, primary_key=True),
+    _required("time", BigInteger),
+    _required("kind", Text),
+    _required("actor", Text),
+    Index("events_kind", "kind", "time"),
 )
 
 sessions = Table(

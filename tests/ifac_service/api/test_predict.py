@@ -182,3 +182,33 @@ def test_an_idempotency_key_makes_a_retry_count_once(server):
     rows = send(first, path="/predict/batch").json()["decisions"]
     assert rows == send(first, path="/predict/batch").json()["decisions"]
     assert len({row["id"] for row in rows}) == 2
+
+
+@pytest.mark.parametrize("id", ["why", "reasons", "why/reasons"])
+def test_a_score_key_reads_the_reasons_of_its_own_refusals(server, model, id):
+    person = {"sex": "Female", "race": "Black", "income": 25, "education": "School", "job": "Care"}
+    server.ok("POST", "/predict", json={"id": id, "features": person}, headers=server.key("score"))
+    path = f"/decisions/{id.replace('/', '%2F')}"
+    assert server.ok("GET", path)["id"] == id
+    assert server.ok("GET", f"{path}/reasons", headers=server.key("score")) == model.reasons(person)
+    assert server.get(f"{path}/reasons", headers=server.key("other")).status_code == 404
+    assert (
+        model.reasons(person)["summary"][:60] in server.get("/console/case", params={"id": id}).text
+    )
+
+
+def test_metadata_is_stored_within_its_limits(server):
+    (person,) = people(1)
+    tags = {"channel": "=branch\0", "score": 0.25, "repeat": True, "note": None}
+    assert (
+        server.ok("GET", f"/decisions/{server.predict(person, metadata=tags)['id']}")["metadata"]
+        == tags
+    )
+    for bad in (
+        {"nested": {}},
+        {"long": "x" * 257},
+        dict.fromkeys(map(str, range(33))),
+        dict.fromkeys(map(str, range(20)), "x" * 250),
+    ):
+        response = server.post("/predict", json={"features": person, "metadata": bad})
+        assert (response.status_code, response.json()["field"][:8]) == (422, "metadata")

@@ -20,6 +20,7 @@ EXPECTED = {
     "POST /outcomes": "score",
     "GET /decisions": "score review",
     "GET /decisions/{id}": "score review",
+    "GET /decisions/{id}/reasons": "score review",
     "POST /jobs": "score",
     "GET /jobs/{id}": "score",
     "DELETE /jobs/{id}": "score",

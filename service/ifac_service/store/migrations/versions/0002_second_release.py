@@ -1,5 +1,7 @@
 """Adds the reference score, and what rates, erasing, purging and keeping the keys on need."""
 
+from datetime import UTC, datetime
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -12,6 +14,7 @@ _PERSONAL = {
         "subject": "text",
         "row_id": "text",
         "features": "text",
+        "metadata": "text",
     },
     "verdicts": {"note": "text"},
     "job_errors": {"row_id": "text", "subject": "text", "error": "text"},
@@ -23,12 +26,14 @@ _PERSONAL = {
 def upgrade() -> None:
     op.add_column("decisions", sa.Column("as_reference", sa.Double))
     op.add_column("decisions", sa.Column("value_rows", sa.Text))
+    op.add_column("decisions", sa.Column("metadata", sa.Text))
     op.add_column("jobs", sa.Column("unseen", sa.Text))
     op.create_table(
         "model_summaries",
         sa.Column("model", sa.Text, primary_key=True),
         sa.Column("data", sa.Text, nullable=False),
     )
+    _add_events()
     op.execute("DELETE FROM state WHERE name = 'probe'")
     op.execute("INSERT INTO state (name, number) VALUES ('keys', 0), ('scrub', 0), ('model', 0)")
     # Without keys, every caller is named `local`.
@@ -53,6 +58,24 @@ def upgrade() -> None:
         sqlite_where=present,
         postgresql_where=present,
     )
+
+
+def _add_events() -> None:
+    events = op.create_table(
+        "events",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("time", sa.BigInteger, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("actor", sa.Text, nullable=False),
+    )
+    op.create_index("events_kind", "events", ["kind", "time"])
+    # The first release kept only the latest turn of the pause switch, as `name, time UTC`.
+    switch = sa.text("SELECT number, note FROM state WHERE name = 'paused' AND note IS NOT NULL")
+    for paused, note in op.get_bind().execute(switch).all():
+        actor, _, moment = note.rpartition(", ")
+        seconds = datetime.strptime(moment, "%Y-%m-%d %H:%M UTC").replace(tzinfo=UTC).timestamp()
+        kind = "pause" if paused else "resume"
+        op.bulk_insert(events, [{"time": int(seconds) * 10**9, "kind": kind, "actor": actor}])
 
 
 def _drop_statistics() -> None:

@@ -1,4 +1,4 @@
-"""A stage's gaps and ratios in words, each with its groups. Commands and the report share them."""
+"""Gaps, ratios and other figures in words. Commands and reports share them."""
 
 from ifac.core.rates import FEW_APPROVALS, FEW_REFUSALS, RATES
 from ifac.core.stages import Stage
@@ -33,3 +33,17 @@ def missing_outcomes(*stages: Stage) -> str | None:
         f"The FNR, the FPR and the recall are undefined where {' or '.join(found)}, since they "
         "would be wrong. Bad outcomes among the approved can still be set against those expected."
     )
+
+
+def p_in_words(p_value: float | None) -> str:
+    """A p-value, to three decimals."""
+    return "–" if p_value is None else "<0.001" if p_value < 0.001 else f"{p_value:.3f}"
+
+
+def hours_in_words(hours: float | None) -> str:
+    """A turnaround, in the unit that suits it."""
+    if hours is None:
+        return "–"
+    if hours < 1:
+        return "under a minute" if hours < 1 / 60 else f"{60 * hours:.0f} min"
+    return f"{hours:.1f} hours" if hours < 48 else f"{hours / 24:.1f} days"

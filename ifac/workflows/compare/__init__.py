@@ -1,0 +1,1 @@
+"""What changes if we switch? Two models' decisions on the same people."""

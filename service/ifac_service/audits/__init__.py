@@ -1,0 +1,1 @@
+"""`audit` and `compare` on the decision log."""
