@@ -44,7 +44,8 @@ def odds_ratio(controls: Array, outcome: Array, member: Array, *, binary: bool) 
         fitted = expit(matrix @ weights)
         inverse = _penalised_inverse(matrix.T @ (matrix * (fitted * (1 - fitted))[:, None]))
     else:
-        inverse = _penalised_inverse(matrix.T @ matrix)
+        # A real penalty would move effect from features that reveal the group onto the group.
+        inverse = _penalised_inverse(matrix.T @ matrix, 1e-4)
         weights = inverse @ (matrix.T @ outcome)
         fitted = matrix @ weights
     # The sandwich estimate, which holds even where the model is not quite right.
@@ -100,8 +101,8 @@ def _propensity(controls: Array, member: Array) -> Array:
     return propensity
 
 
-def _penalised_inverse(gram: Array) -> Array:
-    return np.linalg.inv(gram + 0.1 * np.eye(gram.shape[-1]))
+def _penalised_inverse(gram: Array, penalty: float = 0.1) -> Array:
+    return np.linalg.inv(gram + penalty * np.eye(gram.shape[-1]))
 
 
 def _from_log(effect: float, error: float, missed: float = SCORE_ERROR) -> Estimate:

@@ -118,6 +118,7 @@ class GroupSums:
             if probable:
                 inverse = np.linalg.inv(overlap + 1e-6 * np.eye(width))
                 sums = weighted[..., :1] * (inverse @ weighted)
+                sums[..., 0] = weighted[..., 0]
                 precision = 1 / (inverse[0].diagonal() * np.maximum(weighted[0, :, 0], 1))
             for at, cell in enumerate(cells):
                 items = tuple((*known, *cell)[order.index(name)] for name in columns)

@@ -19,7 +19,7 @@ from ifac import load
 
 
 @pytest.mark.filterwarnings("ignore:These rows must be")
-def test_it_goes_from_a_raw_csv_and_a_pipeline_to_a_served_model(tmp_path, monkeypatch):
+def test_it_goes_from_an_audit_through_shadow_mode_to_enforcement(tmp_path, monkeypatch):
     program("curl")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", str(Path(IFAC).parent), prepend=os.pathsep)
@@ -31,17 +31,24 @@ def test_it_goes_from_a_raw_csv_and_a_pipeline_to_a_served_model(tmp_path, monke
             if language == "python":
                 exec(code, {})
             elif language == "text":
-                assert code in printed
+                assert code.strip() in printed
+            elif language == "toml":
+                spec = Path("spec.toml")
+                spec.write_text(spec.read_text().replace('kind = "xgboost"\n', code))
             elif code.startswith("ifac serve"):
+                stack.close()
                 stack.enter_context(running(shlex.split(code), tmp_path, port))
             else:
                 done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
                 assert done.returncode == 0, done.stderr
                 printed = done.stdout
 
-    answer, decisions = json.loads(printed), pd.read_csv("decisions.csv")
+    answer, decisions = json.loads(Path("answer.json").read_text()), pd.read_csv("decisions.csv")
     assert answer["model"] == load("model").version
     assert answer["explanation"]["rules"]
+    served = pd.read_csv("served.csv")
+    assert served.decision.equals(served.prediction)
+    assert all(load(name).version in Path("period.html").read_text() for name in ("shadow", "model"))
     recent = pd.read_csv("recent.csv", sep=";")
     expected = joblib.load("pipeline.joblib").predict_proba(recent)[:, 1]
     assert decisions.id.equals(recent.case_id)
