@@ -48,7 +48,9 @@ def test_it_goes_from_an_audit_through_shadow_mode_to_enforcement(tmp_path, monk
     assert answer["explanation"]["rules"]
     served = pd.read_csv("served.csv")
     assert served.decision.equals(served.prediction)
-    assert all(load(name).version in Path("period.html").read_text() for name in ("shadow", "model"))
+    assert all(
+        load(name).version in Path("period.html").read_text() for name in ("shadow", "model")
+    )
     recent = pd.read_csv("recent.csv", sep=";")
     expected = joblib.load("pipeline.joblib").predict_proba(recent)[:, 1]
     assert decisions.id.equals(recent.case_id)

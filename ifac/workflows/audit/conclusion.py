@@ -31,8 +31,9 @@ PROBABILITIES = (
 def conclude(audit: Audit, limits: Mapping[str, float | None]) -> Audit:
     """The audit with its conclusion. `limits` are the least values of fields of `GroupAudit`."""
     checked = [_check(audit, name, limit) for name, limit in limits.items() if limit is not None]
+    unit = "decisions" if audit.period else "people"
     paragraphs = [
-        f"This audit of {audit.rows:,} people covers {audit.subject}.",
+        f"This audit of {audit.rows:,} {unit} covers {audit.subject}.",
         _impact(audit),
         _treatment(audit),
         _other_versions(audit),
@@ -215,13 +216,13 @@ def _period(audit: Audit, period: Period) -> str:
         "scores."
     ]
     if undecided := period.reviews.undecided:
-        share = undecided / audit.rows
+        waiting = f"{undecided:,} ({undecided / audit.rows:.1%})"
         sentences.append(
-            f"{undecided:,} abstentions ({share:.1%}) have no verdict, and are in no approval rate."
+            f"Abstentions that have no verdict, and are in no approval rate: {waiting}."
         )
     if period.deleted != 0:
-        count = "Some" if period.deleted is None else f"{period.deleted:,}"
-        sentences.append(f"{count} more decisions have been erased or purged.")
+        count = "some" if period.deleted is None else f"{period.deleted:,}"
+        sentences.append(f"Decisions that were erased or purged, and are not counted: {count}.")
     if pauses := sum(switch.paused for switch in period.pauses):
         times = "once" if pauses == 1 else f"{pauses} times"
         sentences.append(f"Automated decisions were paused {times}.")

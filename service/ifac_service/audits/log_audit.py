@@ -41,7 +41,7 @@ def audit_log(
 
     grouper = Grouper(latest.spec, latest.schema.sensitive, demographics)
     several = f"{len(period.models)} model versions" if period.models[1:] else latest.version
-    subject = f"the logged decisions of {several}"
+    subject = f"the log of {several}"
     specs = {model.version: model.spec for model in period.models}
     found = audit_people(chunks(), grouper, specs, latest.schema.labels, subject, progress)
     return replace(found, period=evidence.finish(store, period))

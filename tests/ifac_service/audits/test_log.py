@@ -101,7 +101,7 @@ def test_a_periods_audit_and_a_replay_of_the_serving_model(model_folder, databas
 
     run("erase", "customer-5", "--database", database_url)
     printed = run("audit", "--database", database_url, "--min-impact-ratio", 0.8, status=4)
-    assert "1 more decisions have been erased" in printed
+    assert "erased or purged, and are not counted: 1." in printed
     assert "is broken by sex=Female" in printed
     with pytest.raises(IfacError, match="no decisions in this period"):
         run("audit", "--database", database_url, "--to", "2020-01-01")
