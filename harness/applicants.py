@@ -55,3 +55,16 @@ def records(frame):
 def people(count, seed=1):
     """The features of made-up applicants, as requests hold them."""
     return records(applicants(count, seed)[FEATURES])
+
+
+def tensors(many):
+    """People's features as the inputs of the Open Inference Protocol, in JSON."""
+    return [
+        {
+            "name": name,
+            "shape": [len(many)],
+            "datatype": "BYTES" if any(isinstance(each[name], str) for each in many) else "FP64",
+            "data": [each[name] for each in many],
+        }
+        for name in many[0]
+    ]

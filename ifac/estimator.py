@@ -106,6 +106,9 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     seed : int, default=0
         Seeds the folds or, under "paper", the split. It does not seed the estimator.
 
+    name : str, default=None
+        The product that a saved model decides for. By default it is the name of `y`, or "label".
+
     Attributes
     ----------
     estimator_ : estimator instance
@@ -185,6 +188,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         situation_test: Settings = None,
         policy: Settings = None,
         seed: int = 0,
+        name: str | None = None,
     ) -> None:
         self.estimator = estimator
         self.sensitive = sensitive
@@ -199,6 +203,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.situation_test = situation_test
         self.policy = policy
         self.seed = seed
+        self.name = name
 
     def fit(self, X: pd.DataFrame, y: Any, parts: Any = None, sample_weight: Any = None) -> Self:
         """Mine the rules, index similar people, and calibrate the thresholds.
@@ -561,6 +566,7 @@ class IFACClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return parse_spec(
             {
                 "target": target,
+                "name": self.name,
                 "favourable": favourable,
                 "sensitive": sensitive,
                 "reference": self.reference,

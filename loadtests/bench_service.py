@@ -7,6 +7,7 @@ from itertools import cycle
 
 import numpy as np
 
+from harness.applicants import tensors
 from loadtests import peers, tasks
 from loadtests.load import Result, Target, flat_out
 from loadtests.measuring import medians, table
@@ -55,12 +56,20 @@ def routes() -> None:
         server, requests = single.server, task.requests(50_000)
         batches = ({"rows": requests[at : at + 1000]} for at in range(0, len(requests), 1000))
         batch = Target.of(server, "/predict/batch", batches)
-        loads = (single, 32), (batch, 2)
+        people, infer = (
+            [each["features"] for each in requests],
+            f"/v2/models/{task.spec.name}/infer",
+        )
+        inputs = ({"inputs": tensors(people[at : at + 1000])} for at in range(0, len(people), 1000))
+        one_row = Target.of(server, infer, ({"inputs": tensors([each])} for each in people[:5000]))
+        loads = (single, 32), (batch, 2), (Target.of(server, infer, inputs), 2), (one_row, 32)
         runs = [[_clean(flat_out(*load, SECONDS)).rate for load in loads] for _ in range(RUNS)]
-        singly, batched = np.median(runs, axis=0)
+        singly, batched, as_tensors, one_tensor = np.median(runs, axis=0)
         rows = [
             ["`/predict`", singly, 1],
             ["`/predict/batch`", 1000 * batched, 1000 * batched / singly],
+            ["`/v2/…/infer`", 1000 * as_tensors, 1000 * as_tensors / singly],
+            ["`/v2/…/infer`, one row each", one_tensor, one_tensor / singly],
         ]
         table("Batches of 1,000 rows, on income", ["Route", "Rows/s", "Ratio"], rows)
         ids = [

@@ -81,7 +81,9 @@ def replay(model: Model, before: Sequence[Person], people: Sequence[Person]) -> 
                     [service.validate(request, "replay") for request in requests]
                 )
                 pairs = zip(answers, some, strict=True)
-                labels = [Outcome(answer.id, p[model.spec.target]) for answer, p in pairs]
+                labels = [
+                    Outcome(id=answer.id, outcome=p[model.spec.target]) for answer, p in pairs
+                ]
                 record_outcomes(store, labels, None)
 
         for hour, at in enumerate(range(0, len(before), 50)):

@@ -160,8 +160,8 @@ groups:
 
       - alert: IfacErrors
         expr: |
-          sum by (namespace, job) (rate(ifac_requests_total{status=~"5..", route!~"/livez|/readyz|/metrics"}[5m]))
-          / sum by (namespace, job) (rate(ifac_requests_total{route!~"/livez|/readyz|/metrics"}[5m])) > 0.01
+          sum by (namespace, job) (rate(ifac_requests_total{status=~"5..", route!~"/livez|/readyz|/metrics|/v2/.*(live|ready)"}[5m]))
+          / sum by (namespace, job) (rate(ifac_requests_total{route!~"/livez|/readyz|/metrics|/v2/.*(live|ready)"}[5m])) > 0.01
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -174,7 +174,7 @@ groups:
       - alert: IfacOverloaded
         expr: |
           sum by (namespace, job) (rate(ifac_requests_total{status="429"}[5m]))
-          / sum by (namespace, job) (rate(ifac_requests_total{route!~"/livez|/readyz|/metrics"}[5m])) > 0.01
+          / sum by (namespace, job) (rate(ifac_requests_total{route!~"/livez|/readyz|/metrics|/v2/.*(live|ready)"}[5m])) > 0.01
         for: 5m
         labels: {severity: warning}
         annotations:

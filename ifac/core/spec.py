@@ -202,6 +202,8 @@ class Spec(Table):
     favourable: Label
     sensitive: tuple[Name, ...] = Field(min_length=1)
     reference: dict[str, Label]
+    #: The product that the model decides for; by default, the target.
+    name: Name = ""
     id_column: Name | None = None
     split_column: Name | None = None
     missing: tuple[Level, ...] = ()
@@ -212,6 +214,17 @@ class Spec(Table):
     rules: RulesSpec = RulesSpec()
     situation_test: SituationSpec = SituationSpec()
     policy: PolicySpec = PolicySpec()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        if data.get("name") in (None, data.get("target")):
+            return data | {"name": data.get("target")}
+        if not re.fullmatch(r"\w([\w .-]{0,62}\w)?", str(data["name"])):
+            raise ValueError("`name` has up to 64 letters and digits, with . - _ or spaces between")
+        return data
 
     @model_validator(mode="before")
     @classmethod

@@ -7,9 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
-from ifac.core.rates import GroupRates
+from ifac.core.rates import LEAST_ROWS, GroupRates
 from ifac.core.spec import Spec
 from ifac.data.encoding.schema import Rows, Schema
 from ifac.data.encoding.series import raise_first_error
@@ -67,7 +68,7 @@ class Model:
 
     @cached_property
     def version(self) -> str:
-        """The target's name and a hash of the model folder's content: `income:4f9c1a7e`."""
+        """The spec's `name` and a hash of the model folder's content: `income:4f9c1a7e`."""
         return model_folder.read_manifest(self.to_files()).version
 
     @cached_property
@@ -75,6 +76,13 @@ class Model:
         """The sensitive columns that the base model does not read, and a request may leave out."""
         unread = set(range(len(self.schema.sensitive))) - set(self.checks.base.inputs)
         return frozenset(self.schema.names[at] for at in unread)
+
+    @cached_property
+    def public_groups(self) -> list[int]:
+        """The groups that may be named to anyone. One of few training rows could point to them."""
+        sizes = np.sum(self.baseline.tallies["base"], axis=(1, 2))
+        large = [at for at in range(len(self.schema.cells)) if sizes[at] >= LEAST_ROWS]
+        return [*large, self.schema.undisclosed_group]
 
     @cached_property
     def explainer(self) -> Explainer:

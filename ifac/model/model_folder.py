@@ -69,6 +69,11 @@ def with_manifest(files: Files, name: str) -> dict[str, bytes]:
     return {MANIFEST: as_json(manifest)} | {file: files[file] for file in checksums}
 
 
+def product_of(version: str) -> str:
+    """The spec's `name`, with which a version starts."""
+    return version.rpartition(":")[0]
+
+
 def as_json(value: object) -> bytes:
     """A value as the folder's JSON files hold it."""
     return msgspec.json.format(msgspec.json.encode(value), indent=1)

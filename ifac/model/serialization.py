@@ -53,7 +53,7 @@ def pack(
         "thresholds.json": as_json(policy),
         "baseline.json": as_json(baseline),
     }
-    return with_manifest(files, checks.spec.target)
+    return with_manifest(files, checks.spec.name)
 
 
 def unpack(files: Files) -> tuple[Checks, Policy, Baseline, Rows | None]:

@@ -14,6 +14,7 @@ from ifac_service.api.fast_path import PredictFastPath
 from ifac_service.api.middleware import RequestMiddleware, remember_error
 from ifac_service.api.requests import StrictRequest
 from ifac_service.api.state import DEPENDENCIES, AppState
+from ifac_service.api.tracing import TracingMiddleware, tracer_provider
 from ifac_service.auth.keys import Keyring
 from ifac_service.console.forms import FormMiddleware
 from ifac_service.console.pages import error_page
@@ -21,6 +22,7 @@ from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.settings import Settings
 from ifac_service.jobs.supervisor import Supervisor
+from ifac_service.monitoring.counters import start_at_zero
 from ifac_service.monitoring.readiness import Readiness
 from ifac_service.startup import prepare
 from ifac_service.store.store import Store
@@ -59,6 +61,10 @@ def create_app(
     (predict,) = (handler for handler in routes.API if handler.opt["route"].path == "/predict")
     fast_path = PredictFastPath(app.asgi_handler, state, predict)
     app.asgi_handler = RequestMiddleware(fast_path, state.readiness)
+    if provider := tracer_provider():
+        app.asgi_handler = TracingMiddleware(app.asgi_handler, provider, state.model.version)
+        app.on_shutdown.append(provider.shutdown)
+    start_at_zero(state.model, routes.counted_from_start())
     return app
 
 

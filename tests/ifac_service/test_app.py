@@ -3,10 +3,10 @@
 import pytest
 from litestar.testing import TestClient
 
-from harness.applicants import FEATURES, applicants, people
-from harness.servers import wait_for
+from harness.applicants import FEATURES, applicants, fitted, people
 from ifac_service.app import create_app
 from ifac_service.domain.settings import Settings
+from tests.ifac_service.support import client_of, run_job
 
 (PERSON,) = people(1)
 
@@ -18,15 +18,6 @@ def client(model_folder, database_url):
         yield running
 
 
-def run_job(client):
-    rows = applicants(20)[FEATURES].to_csv()
-    path = (
-        "/jobs/"
-        + client.post("/jobs", content=rows, headers={"content-type": "text/csv"}).json()["id"]
-    )
-    return wait_for(lambda: (job := client.get(path).json())["finished"] and job)
-
-
 def test_it_decides_logs_counts_and_runs_jobs_without_a_server(client, model):
     answer = client.post("/predict", json={"features": PERSON, "id": "one"}).json()
     assert answer == model.explain(PERSON) | {"id": "one"}
@@ -35,7 +26,7 @@ def test_it_decides_logs_counts_and_runs_jobs_without_a_server(client, model):
         'ifac_requests_total{route="/decisions/{id}",status="200"}' in client.get("/metrics").text
     )
     assert client.get("/console").is_success
-    assert run_job(client)["status"] == "done"
+    assert run_job(client, applicants(20)[FEATURES])["status"] == "done"
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -61,7 +52,7 @@ def test_a_faulty_statement_is_a_500_and_a_failed_job_and_not_an_outage(client):
         assert (response.status_code, response.headers.get("retry-after")) == (500, None)
     assert client.get("/decisions/any").status_code == 500
     assert client.get("/readyz").status_code == 200
-    assert run_job(client)["status"] == "failed"
+    assert run_job(client, applicants(20)[FEATURES])["status"] == "failed"
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -70,3 +61,17 @@ def test_json_is_not_coerced_and_a_mistyped_query_is_refused(client):
     assert client.get("/reviews?limt=5").json()["field"] == "limt"
     assert client.get("/reviews?limit=0").json()["detail"] == "Expected `int` >= 1 - at `$.limit`."
     assert client.get("/reviews?limit=&reason=").is_success
+
+
+@pytest.mark.parametrize("kind", ["external", "logistic"])
+def test_full_keeps_a_score_beside_a_new_race_or_a_first_null(kind, tmp_path):
+    settings = {"kind": kind, **({"score_column": "score"} if kind == "external" else {})}
+    fitted(model=settings, policy={"kind": "full"}).save(tmp_path / "model")
+    changes = [{"race": "Martian"}, {"race": None}] + [{"income": None}] * (kind == "external")
+    with client_of(tmp_path / "model", f"sqlite:///{tmp_path}/ifac.db") as client:
+        first, *others = (
+            client.post("/predict", json={"features": PERSON | {"score": 0.7} | change}).json()
+            for change in ({}, *changes)
+        )
+        assert all((a["action"], a["base"]) == ("keep", first["base"]) for a in others)
+        assert client.get(f"/decisions/{others[0]['id']}").json()["group"] == "unseen"

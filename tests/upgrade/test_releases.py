@@ -4,13 +4,17 @@ import gzip
 import json
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from harness.applicants import people
+from harness.applicants import fitted, people
 from harness.servers import serving
 from ifac import load
+from ifac_service.store.database import run
+from ifac_service.store.store import Store
+from tests.ifac_service.support import client_of
 from tests.support import ifac
 from tests.upgrade.snapshot import job_result, snapshot
 
@@ -48,9 +52,8 @@ def test_a_model_folder_decides_as_it_did(release, name, tmp_path):
     assert load(folder).version == json.loads((folder / "manifest.json").read_text())["version"]
 
 
-def test_a_database_holds_all_that_it_did_and_its_job_goes_on(
-    release, database_url, tmp_path, request
-):
+def restore(release, database_url, tmp_path, request):
+    """Puts the stored database in place, and returns what its server showed."""
     kind = database_url.partition(":")[0]
     if kind == "sqlite":
         (tmp_path / "ifac.db").write_bytes(unzipped(release / "sqlite.db.gz"))
@@ -59,7 +62,13 @@ def test_a_database_holds_all_that_it_did_and_its_job_goes_on(
         dump = unzipped(release / "postgresql.sql.gz")
         subprocess.run([*psql, database_url], input=dump, check=True, capture_output=True)
     shutil.copy(release / "keys.toml", tmp_path / "ifac-keys.toml")
-    then = json.loads(unzipped(release / f"{kind}.json.gz"))
+    return json.loads(unzipped(release / f"{kind}.json.gz"))
+
+
+def test_a_database_holds_all_that_it_did_and_its_job_goes_on(
+    release, database_url, tmp_path, request
+):
+    then = restore(release, database_url, tmp_path, request)
     model = release / "models" / "trained"
     with serving(model, tmp_path, "--database", database_url, keys=then["keys"]) as server:
         assert_still_holds(snapshot(server, then["finished_job"]), then["snapshot"])
@@ -77,3 +86,39 @@ def test_a_database_holds_all_that_it_did_and_its_job_goes_on(
         assert verdict["id"] == int(then["snapshot"]["/verdicts?limit=500"]["next"]) + 1
         reports = server.ok("GET", "/fairness?from=2020-01-01&to=2100-01-01")["reports"]
         assert sum(report["decisions"] for report in reports) == 400 + 59 + 1200 + 1
+
+
+def test_no_history_vanishes_though_its_versions_had_different_targets(
+    release, database_url, tmp_path, request, caplog
+):
+    then = restore(release, database_url, tmp_path, request)["snapshot"]
+    cases = then["/reviews?limit=500"]["reviews"]
+    old = then["/decisions/loan-2"]["model"]
+    renamed = old.replace("loan:", "repaid:")
+    with closing(Store(database_url)) as store, store.write() as connection:
+        for table in ("model_files", "decisions", "rollups", "jobs"):
+            run(connection, f"UPDATE {table} SET model = ? WHERE model = ?", renamed, old)
+        run(connection, "UPDATE state SET number = 1 WHERE name = 'paused'")
+    for name in ("mortgages", "repaid"):
+        fitted(name=name).save(tmp_path / name)
+
+    def shown(client):
+        queue = [case["id"] for case in client.get("/reviews?limit=500").json()["reviews"]]
+        assert f"ifac_review_queue_length {len(queue)}.0" in client.get("/metrics").text
+        assert client.get("/pause").json()["paused"]
+        reports = client.get("/fairness?from=2020-01-01&to=2100-01-01").json()["reports"]
+        verdicts = client.get("/verdicts?limit=500").json()["verdicts"]
+        return queue, len(verdicts), sum(report["decisions"] for report in reports)
+
+    with client_of(tmp_path / "mortgages", database_url) as first:
+        queue, verdicts, decisions = shown(first)
+        assert queue == [case["id"] for case in cases]
+        assert verdicts == len(then["/verdicts?limit=500"]["verdicts"])
+        assert "takes over this database's history" in caplog.text
+        with client_of(tmp_path / "repaid", database_url) as second:
+            kept, taken = shown(first), shown(second)
+            assert second.get("/decisions/loan-2").is_success
+        assert taken[0] == [case["id"] for case in cases if case["model"] == old] != []
+        assert kept[0] == [case["id"] for case in cases if case["model"] != old] != []
+        assert (kept[1] + taken[1], kept[2] + taken[2]) == (verdicts, decisions)
+        assert first.get("/decisions/loan-2").status_code == 404

@@ -1,6 +1,6 @@
 """Routes that make decisions, look them up and take their outcomes."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from litestar.params import JSONBody
@@ -16,7 +16,7 @@ from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, REASONS
 from ifac_service.decisions.service import DecisionService, ValidatedRequest
 from ifac_service.domain.errors import RequestError, TooLarge
-from ifac_service.domain.field_types import Cursor, PageSize, Text
+from ifac_service.domain.field_types import MAX_TEXT_LENGTH, Cursor, PageSize, Text
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import History, Outcome, PredictRequest
 from ifac_service.store.decision_log import find_record
@@ -24,6 +24,7 @@ from ifac_service.store.history import history_of, of_subject, reasons_of
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.store import Store
 
+T = TypeVar("T")
 routes = Routes()
 
 
@@ -44,14 +45,22 @@ class Answers(Struct):
 class Outcomes(Struct, forbid_unknown_fields=True):
     """True labels to record."""
 
-    outcomes: list[Outcome]
+    #: Each is read by itself, so that a bad one spoils no other.
+    outcomes: list[msgspec.Raw]
 
 
 class Rejected(Struct):
     """An outcome that was not recorded, and why."""
 
+    #: Its `id`, or else its `subject`; and its position in the list.
     id: str
+    index: int
     error: ProblemDocument
+
+
+class _Keys(Struct):
+    id: Any = None
+    subject: Any = None
 
 
 class Receipt(Struct):
@@ -100,11 +109,11 @@ def predict_batch(
     """Decide up to 10,000 rows. A bad row gets its own error."""
 
     def validate(at: int, row: msgspec.Raw) -> ValidatedRequest | RequestError:
-        if len(row) > SMALL_BODY:
-            return TooLarge(f"The row is over the limit of {SMALL_BODY:,} bytes.")
         row_key = idempotency_key and f"{idempotency_key}\n{at}"
         try:
-            return decision_service.validate(decode_json(row, PredictRequest), caller.name, row_key)
+            return decision_service.validate(
+                _decode_entry(row, PredictRequest), caller.name, row_key
+            )
         except RequestError as error:
             # A copy, since the tracebacks would keep every bad row in memory.
             return type(error)(error.detail, error.field)
@@ -123,8 +132,16 @@ def post_outcomes(
     data: JSONBody[Outcomes], caller: Injected[Caller], store: Injected[Store]
 ) -> Receipt:
     """Record up to 10,000 true labels. A correction replaces the old label."""
-    result = record_outcomes(store, data.outcomes, caller.owner)
-    rejected = [Rejected(each.id, as_problem(each.error)) for each in result.rejected]
+    valid: dict[int, Outcome] = {}
+    problems: dict[int, ProblemDocument] = {}
+    for at, entry in enumerate(data.outcomes):
+        try:
+            valid[at] = _decode_entry(entry, Outcome)
+        except RequestError as error:
+            problems[at] = as_problem(error)
+    result, positions = record_outcomes(store, list(valid.values()), caller.owner), list(valid)
+    problems |= {positions[each.position]: as_problem(each.error) for each in result.rejected}
+    rejected = [Rejected(_key_of(data.outcomes[at]), at, problems[at]) for at in sorted(problems)]
     return Receipt(result.recorded, rejected)
 
 
@@ -151,3 +168,20 @@ def get_reasons(
 ) -> Reasons:
     """Get the features that most lowered a refused person's score."""
     return reasons_of(store, find_record(store, path_id, caller.owner))
+
+
+def _decode_entry(entry: msgspec.Raw, kind: type[T]) -> T:
+    if len(entry) > SMALL_BODY:
+        raise TooLarge(f"The row is over the limit of {SMALL_BODY:,} bytes.")
+    return decode_json(entry, kind)
+
+
+def _key_of(outcome: msgspec.Raw) -> str:
+    """What the caller knows a rejected outcome by; empty if it is unreadable."""
+    try:
+        keys = _decode_entry(outcome, _Keys)
+    except RequestError:
+        return ""
+    return next(
+        (str(key)[:MAX_TEXT_LENGTH] for key in (keys.id, keys.subject) if key is not None), ""
+    )

@@ -50,6 +50,17 @@ class ProblemDocument(Struct, omit_defaults=True):
     field: str | None = None
 
 
+class InferenceError(Struct):
+    """An error, as the Open Inference Protocol describes it."""
+
+    error: str
+
+
+def is_inference_path(path: str) -> bool:
+    """Whether the path is one of the Open Inference Protocol's."""
+    return path == "/v2" or path.startswith("/v2/")
+
+
 def as_problem(error: Exception) -> ProblemDocument:
     """What the caller is told. Any error that has no name here is a 500, and tells nothing."""
     if isinstance(error, ValidationException) and error.__cause__:
@@ -84,6 +95,12 @@ def headers_for(error: Exception) -> dict[str, str]:
 def problem_response(request: Request[Any, Any, Any], error: Exception) -> Response[Any]:
     """The API's exception handler."""
     problem = as_problem(error)
+    if is_inference_path(request.scope["path"]):
+        # The protocol has its own document, and answers any bad input with 400.
+        status = 400 if problem.status == 422 else problem.status
+        return Response(
+            InferenceError(problem.detail), status_code=status, headers=headers_for(error)
+        )
     return Response(
         problem,
         status_code=problem.status,

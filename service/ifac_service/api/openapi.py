@@ -14,11 +14,17 @@ from ifac.core.arrays import Array
 from ifac.core.rates import LEAST_ROWS
 from ifac.data.encoding.column import Column
 from ifac.model.model import Model
+from ifac_service.api.errors import InferenceError, is_inference_path
+from ifac_service.api.inference import InferenceResponse
 from ifac_service.api.routing import Route
 from ifac_service.api.state import DEPENDENCIES
+from ifac_service.api.tensors import InferenceRequest
+from ifac_service.domain.records import Outcome
 
 Json = dict[str, Any]
 _REFERENCE = "#/components/schemas/{name}"
+#: The types that routes decode or encode themselves.
+_UNBOUND = (Outcome, InferenceRequest, InferenceResponse, InferenceError)
 #: What BentoML's clients read to learn of `predict`.
 BENTOML_SCHEMA: Json = {
     "name": "ifac",
@@ -81,10 +87,11 @@ def _schemas(handlers: Sequence[HTTPRouteHandler], model: Model) -> Json:
     structs = [
         kind for kind in types if isinstance(kind, type) and issubclass(kind, msgspec.Struct)
     ]
-    _, schemas = msgspec.json.schema_components(structs, ref_template=_REFERENCE)
+    _, schemas = msgspec.json.schema_components([*structs, *_UNBOUND], ref_template=_REFERENCE)
     schemas["Features"] = features_schema(model)
     schemas["PredictRequest"]["properties"]["features"] = _reference("Features")
     schemas["Batch"]["properties"]["rows"]["items"] = _reference("PredictRequest")
+    schemas["Outcomes"]["properties"]["outcomes"]["items"] = _reference("Outcome")
     error = {"error": _reference("ProblemDocument")}
     failure = {"type": "object", "properties": error, "required": ["error"]}
     schemas["Answers"]["properties"]["decisions"]["items"] = {
@@ -95,6 +102,10 @@ def _schemas(handlers: Sequence[HTTPRouteHandler], model: Model) -> Json:
 
 def _reference(name: str) -> Json:
     return {"$ref": _REFERENCE.format(name=name)}
+
+
+def _json(name: str) -> Json:
+    return {"application/json": {"schema": _reference(name)}}
 
 
 def _column(column: Column, rows: Array) -> Json:
@@ -108,8 +119,9 @@ def _column(column: Column, rows: Array) -> Json:
         for level, count in zip(column.levels, rows, strict=False)
         if count >= LEAST_ROWS or column.kind == "ordinal"
     ]
-    # No enum: a new value is a valid request, and an abstention.
-    return {"type": ["string", "number", "boolean", "null"], "examples": shown}
+    other = {"description": "Null is missing. A level that the model has never seen is valid too."}
+    levels = {"anyOf": [{"type": "string", "enum": shown}, other]} if shown else {}
+    return {"type": ["string", "number", "boolean", "null"], "examples": shown} | levels
 
 
 def _add_route(operation: Json, route: Route, status: str) -> None:
@@ -127,6 +139,12 @@ def _add_route(operation: Json, route: Route, status: str) -> None:
         "description": "An RFC 9457 problem document",
         "content": {"application/problem+json": {"schema": _reference("ProblemDocument")}},
     }
+    if is_inference_path(route.path):
+        problem = {"description": "The protocol's error", "content": _json("InferenceError")}
+    if route.path.endswith("/infer"):
+        operation["requestBody"] = {"required": True, "content": _json("InferenceRequest")}
+        binary: Json = {"application/octet-stream": {}}
+        success = {"description": "The outputs", "content": _json("InferenceResponse") | binary}
     operation["responses"] = {status: success, "4XX": problem, "503": problem}
     if route.takes:
         operation["responses"]["507"] = problem

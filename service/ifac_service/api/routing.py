@@ -53,10 +53,10 @@ class Routes(list[HTTPRouteHandler]):
 
         def register(function: Handler) -> Handler:
             handler = HTTPRouteHandler(
-                path.replace("{id}", "{id:str}"),
+                path.replace("}", ":str}"),
                 http_method=method,
                 status_code=status,
-                operation_id=function.__name__,
+                operation_id=function.__name__ + ("_of_version" if "{version}" in path else ""),
                 summary=inspect.getdoc(function),
                 opt={"route": route},
             )

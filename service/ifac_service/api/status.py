@@ -4,11 +4,9 @@ import time
 from datetime import datetime
 from typing import Any
 
-import numpy as np
 from litestar import Response
 from msgspec import Struct, field
 
-from ifac.core.rates import LEAST_ROWS, UNDISCLOSED
 from ifac.core.values import Label
 from ifac.model.model import Model
 from ifac.policy.thresholds import Cutoff, Thresholds
@@ -34,6 +32,8 @@ class ModelCard(Struct):
     """The model that a replica serves."""
 
     version: str
+    #: The product.
+    name: str
     target: str
     favourable: Label
     unfavourable: Label
@@ -74,16 +74,11 @@ class Health(Struct):
 @routes.add("GET", "/model", ANY_KEY)
 def get_model(model: Injected[Model]) -> ModelCard:
     """Describe the model that this replica serves."""
-    schema, sizes = model.schema, np.sum(model.baseline.tallies["base"], axis=(1, 2))
-    # The name of a group that few training rows have could point to those people.
-    shown = [
-        at
-        for at, name in enumerate(schema.groups[:-1])
-        if sizes[at] >= LEAST_ROWS or name == UNDISCLOSED
-    ]
+    schema, shown = model.schema, model.public_groups
     thresholds, parity = model.policy.thresholds, model.policy.parity
     return ModelCard(
         model.version,
+        model.spec.name,
         model.spec.target,
         schema.labels[1],
         schema.labels[0],

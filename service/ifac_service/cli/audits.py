@@ -16,7 +16,7 @@ from ifac.cli.terminal import (
     steps,
     write_report,
 )
-from ifac_service.cli.options import DatabaseUrl, End, Start, opened_store, period_of
+from ifac_service.cli.options import DatabaseUrl, End, Product, Start, opened_store, period_of
 
 if TYPE_CHECKING:
     from ifac.core.spec import Spec
@@ -46,6 +46,7 @@ def audit(
         typer.Option(metavar="COLUMN[=VALUE]", help="Audit these past decisions; VALUE approves."),
     ] = None,
     database: DatabaseUrl = None,
+    product: Product = None,
     start: Start = None,
     end: End = None,
     version: Version = None,
@@ -58,9 +59,9 @@ def audit(
     decimal: Decimal = None,
 ) -> None:
     """Find out whether a model, or past decisions, are unfair."""
-    if data and (not spec_file or database or start or end or version):
+    if data and (not spec_file or database or product or start or end or version):
         raise typer.BadParameter(
-            "a file needs --spec, and takes no --database, --from, --to or --model"
+            "a file needs --spec, and takes no --database, --product, --from, --to or --model"
         )
     if not data and (spec_file or decisions or overrides):
         raise typer.BadParameter(
@@ -79,7 +80,7 @@ def audit(
             from ifac_service.audits.log_audit import audit_log
             from ifac_service.audits.logged import open_period
 
-            with opened_store(database) as store:
+            with opened_store(database, product) as store:
                 period = open_period(store, *period_of(start, end), version)
                 joined = _demographics(demographics, period.models[0].spec, decimal)
                 counted = counting(progress, "Reading the log", period.decisions)
@@ -105,6 +106,7 @@ def compare(
         ),
     ],
     database: DatabaseUrl = None,
+    product: Product = None,
     start: Start = None,
     end: End = None,
     version: Version = None,
@@ -114,7 +116,7 @@ def compare(
 ) -> None:
     """Find out who is decided differently by a new model. It exits with 3 if it skips rows."""
     on_file = len(paths) == 3
-    if len(paths) not in (1, 3) or (on_file and (database or start or end or version)):
+    if len(paths) not in (1, 3) or (on_file and (database or product or start or end or version)):
         raise typer.BadParameter("give OLD NEW DATA; or NEW alone, with --database and a period")
     from ifac.cli.compare_summary import print_changes
     from ifac.cli.score_summary import SOME_ROWS_FAILED
@@ -133,7 +135,7 @@ def compare(
             from ifac_service.audits.logged import open_period
             from ifac_service.audits.replay import replay
 
-            with opened_store(database) as store:
+            with opened_store(database, product, new.spec.name) as store:
                 period = open_period(store, *period_of(start, end), version)
                 counted = counting(progress, "Replaying the log", period.decisions)
                 found = replay(store, period, new, joined, counted)

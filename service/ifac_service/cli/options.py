@@ -17,6 +17,9 @@ DatabaseUrl = Annotated[
     str | None,
     typer.Option("--database", metavar="URL", help="By default IFAC_DATABASE_URL, or ifac.db."),
 ]
+Product = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The spec's name, if the database has several.")
+]
 Start = Annotated[str | None, typer.Option("--from", help="An ISO date or time.")]
 End = Annotated[str | None, typer.Option("--to", help="A date includes its day.")]
 
@@ -32,14 +35,23 @@ def period_of(start: str | None, end: str | None) -> tuple[int, int]:
 
 
 @contextmanager
-def opened_store(
+def opened_database(
     url: str | None, *, create: bool = False, migrate: bool = True
 ) -> Iterator["Store"]:
-    """The store at `--database`, for the block."""
+    """The store at `--database`, for a command that works on all products."""
     from ifac_service.domain.settings import read_settings
     from ifac_service.store.store import open_store
 
-    with closing(
-        open_store(read_settings(database_url=url), create=create, migrate=migrate)
-    ) as store:
+    settings = read_settings(database_url=url)
+    with closing(open_store(settings, create=create, migrate=migrate)) as store:
+        yield store
+
+
+@contextmanager
+def opened_store(
+    url: str | None, product: str | None, likely: str | None = None
+) -> Iterator["Store"]:
+    """The store of `--product`; without that, of the `likely` product or the only one."""
+    with opened_database(url) as store:
+        store.choose_product(product, likely)
         yield store

@@ -8,7 +8,15 @@ import typer
 
 from ifac.cli.terminal import Data, note
 from ifac.core.errors import IfacError
-from ifac_service.cli.options import DatabaseUrl, End, Start, opened_store, period_of
+from ifac_service.cli.options import (
+    DatabaseUrl,
+    End,
+    Product,
+    Start,
+    opened_database,
+    opened_store,
+    period_of,
+)
 
 #: The exit status of an `erase` that has left something.
 INCOMPLETE = 3
@@ -21,17 +29,21 @@ _STILL_READ = (
 def outcomes(
     data: Data,
     database: DatabaseUrl = None,
+    product: Product = None,
     dates: Annotated[
         Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 03/04/2026.")
     ] = None,
+    job: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this job's decisions.")
+    ] = None,
 ) -> None:
-    """Load true labels from a file with `decision_id` (or `id`) and `outcome`."""
+    """Load true labels from a file with `outcome`, and `decision_id`, your own id or `subject`."""
     from ifac.cli.score_summary import SOME_ROWS_FAILED
     from ifac_service.cli.outcome_files import load_outcomes
 
     recorded = failed = 0
-    with opened_store(database) as store:
-        for count, errors in load_outcomes(store, data, dates):
+    with opened_store(database, product) as store:
+        for count, errors in load_outcomes(store, data, dates, job):
             recorded, failed = recorded + count, failed + len(errors)
             for error in errors:
                 note(error)
@@ -46,6 +58,7 @@ def export(
     end: End = None,
     subject: Annotated[str | None, typer.Option(help="Only this subject's decisions.")] = None,
     database: DatabaseUrl = None,
+    product: Product = None,
 ) -> None:
     """Export logged decisions with their features, verdicts and outcomes."""
     from ifac.data.writing import format_of, write_tables
@@ -53,16 +66,16 @@ def export(
 
     period = period_of(start, end)
     flat = format_of(out) != "jsonl"
-    with opened_store(database) as store:
+    with opened_store(database, product) as store:
         write_tables(history.export(store, *period, subject and subject.strip(), flat), out)
     note(f"Wrote {out}. It holds personal data.")
 
 
-def erase(subject: str, database: DatabaseUrl = None) -> None:
+def erase(subject: str, database: DatabaseUrl = None, product: Product = None) -> None:
     """Delete a subject's decisions, verdicts, notes and pending job rows."""
     from ifac_service.store import retention
 
-    with opened_store(database) as store:
+    with opened_store(database, product) as store:
         erased = retention.erase(store, subject.strip())
     print(f"Decisions erased: {erased.decisions:,}. Job rows erased: {erased.job_rows:,}.")
     note("If a model was fitted on this person's record, fit it again without that record.")
@@ -83,12 +96,13 @@ def purge(
     older_than: Annotated[float, typer.Option(min=0, max=36500, metavar="DAYS")],
     source: Annotated[Literal["online", "job"] | None, typer.Option()] = None,
     database: DatabaseUrl = None,
+    product: Product = None,
 ) -> None:
     """Delete decisions by age, and the models that none needs. The hourly counts stay."""
     from ifac_service.domain.clock import HOUR
     from ifac_service.store import retention
 
-    with opened_store(database) as store:
+    with opened_store(database, product) as store:
         purged = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
     print(f"Decisions purged: {purged.decisions:,}.")
     if purged.models:
@@ -107,7 +121,7 @@ def backup(
 
     if (out := out or file) is None:
         raise typer.BadParameter("name the file to write")
-    with opened_store(database, migrate=False) as store:
+    with opened_database(database, migrate=False) as store:
         own = [Path(f"{store.url.database}{ending}").resolve() for ending in ("", "-wal", "-shm")]
         if store.sqlite and out.resolve() in own:
             raise IfacError(f"{out} is the database itself; choose another file")
@@ -118,5 +132,5 @@ def backup(
 
 def migrate(database: DatabaseUrl = None) -> None:
     """Create or update the database's tables, as a server also does when it starts."""
-    with opened_store(database, create=True):
+    with opened_database(database, create=True):
         print("The database is up to date.")

@@ -1,12 +1,19 @@
 """`ifac score`: here, on a Dask cluster, or as a job of a running service."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ifac.cli.terminal import Decimal
+from ifac.cli.terminal import Decimal, note
 from ifac.core.errors import IfacError
+
+if TYPE_CHECKING:
+    from ifac.workflows.score import Summary
+
+#: How long the service may be away, as for a restart, before the command gives up.
+OUTAGE_SECONDS = 600
 
 
 def score(
@@ -57,12 +64,9 @@ def score(
     files = model_folder.read(paths[0]) if len(paths) == 2 else {}
     with progress_bar() as progress:
         if server:
-            from ifac_service.jobs.client import run_job
-
             version = model_folder.read_manifest(files).version if files else None
-            summary = run_job(
-                server, data, out, version, review, idempotency_key, decimal, progress
-            )
+            options = {"review": review, "idempotency_key": idempotency_key, "decimal": decimal}
+            summary = _run_job(server, version, data, out, options, progress)
         else:
             from ifac.model.model import Model
             from ifac.workflows.score import score_file
@@ -77,3 +81,42 @@ def score(
                 totals = score_file(model, data, out, progress, decimal, reasons=reasons)
             summary = totals.summary(model.schema.grouping)
     finish(summary)
+
+
+def _run_job(
+    url: str,
+    version: str | None,
+    data: Path,
+    out: Path,
+    options: dict[str, Any],
+    progress: Callable[[int, int], object],
+) -> "Summary":
+    """The service must serve `version`, if that is given. `options` are those of `score_file`."""
+    import msgspec
+
+    from ifac.client import Client, ServiceError
+    from ifac.client.answers import Job as Progress
+    from ifac.workflows.score import Summary
+    from ifac_service.domain.records import Job
+
+    was_paused = False
+
+    def show(job: Progress) -> None:
+        nonlocal was_paused
+        progress(job["done"], job["rows"])
+        if job["paused"] and not was_paused:
+            note("The job waits, since automated decisions are paused.")
+        was_paused = job["paused"]
+
+    # Someone who mistyped the address should hear soon. A run with a key is an unattended one.
+    with Client(url, retry_seconds=OUTAGE_SECONDS if options["idempotency_key"] else 10) as client:
+        try:
+            served = client.model()["version"]
+        except ServiceError as error:
+            hint = " `ifac score` reads the key from IFAC_KEY." if error.status == 401 else ""
+            raise IfacError(f"{error}{hint}") from None
+        if version not in (None, served):
+            raise IfacError(f"{url} serves the model {served}, not {version}")
+        client.retry_seconds = OUTAGE_SECONDS
+        job = msgspec.convert(client.score_file(data, out, progress=show, **options), Job)
+    return Summary(job.rows, job.failed, None, job.stages, job.unseen)

@@ -12,6 +12,7 @@ from litestar.types import Method
 
 from ifac_service.api.errors import as_problem, headers_for
 from ifac_service.api.routing import Handler, Roles, Routes
+from ifac_service.api.state import app_state
 from ifac_service.auth.sessions import SESSION_COOKIE
 from ifac_service.console import wording
 from ifac_service.console.forms import TOKEN_COOKIE, new_token
@@ -120,6 +121,7 @@ def _html(request: PageRequest, template: str, status: int, **values: object) ->
         "signed_in": caller != ANYONE and bool(request.cookies.get(SESSION_COOKIE)),
         "token": token,
         "paused": False,
+        "product": app_state(request.scope).model.spec.name if caller else None,
     }
     html = _templates.get_template(template).render(shared | values)
     page = Response(html, status_code=status, headers=HEADERS, media_type=MediaType.HTML)

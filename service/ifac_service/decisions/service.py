@@ -122,11 +122,11 @@ class DecisionService:
     def _log(self, decided: Decided, timeout: float | None) -> list[Answer | Exception]:
         requests, fresh = decided.requests, decided
         with recording(self.store, self.model, "online", self.audit_rate, timeout) as recorder:
-            if repeats := _repeats(recorder.connection, requests):
+            if repeats := _repeats(self.store, recorder.connection, requests):
                 fresh = decided.take(np.delete(np.arange(len(requests)), list(repeats)))
             columns = _columns(fresh.requests)
             decisions = recorder.record(fresh.decisions, fresh.items, columns)
-            stored = decision_log.by_ids(recorder.connection, repeats.values())
+            stored = decision_log.by_ids(self.store, recorder.connection, repeats.values())
         results: list[Answer | Exception] = [*self.model.explainer.answers(columns.id, decisions)]
         if not repeats:
             return results
@@ -177,10 +177,12 @@ def _stored_metadata(metadata: Metadata) -> str:
     return encoded.decode()
 
 
-def _repeats(connection: Connection, requests: Sequence[ValidatedRequest]) -> dict[int, str]:
+def _repeats(
+    store: Store, connection: Connection, requests: Sequence[ValidatedRequest]
+) -> dict[int, str]:
     """By position, each id that is already in the log, or earlier among these requests."""
     named = {at: request.id for at, request in enumerate(requests) if request.id}
-    taken = set(decision_log.by_ids(connection, named.values()))
+    taken = set(decision_log.by_ids(store, connection, named.values()))
     repeats = {}
     for at, id in named.items():
         if id in taken:

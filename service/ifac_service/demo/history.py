@@ -45,7 +45,7 @@ def set_up(out: Path, database_url: str, progress: Callable[[str], None]) -> str
         _queue_other_kinds(service, requests, answers)
         for id in [str(answer.id) for answer in answers if answer.action == "abstain"][::2]:
             add_verdict(store, id, truth[id], "demo", NOTE, None)
-        outcomes = [Outcome(id, label) for id, label in truth.items()]
+        outcomes = [Outcome(id=id, outcome=label) for id, label in truth.items()]
         record_outcomes(store, outcomes[: HISTORY * 3 // 4], None)
     print_fit(fitted)
     print_conclusion(fitted)

@@ -71,12 +71,17 @@ class Event(NamedTuple):
     actor: str
 
 
-class Outcome(Struct, forbid_unknown_fields=True):
-    """The true label of a decision."""
+class Outcome(Struct, forbid_unknown_fields=True, kw_only=True):
+    """The true label of a decision, which `id` or `subject` names, or both together."""
 
-    id: Id
+    #: The decision's id or, if none has it, a job row's value in the spec's `id_column`.
+    id: Id | None = None
+    subject: Id | None = None
+    #: Looks only among this job's rows.
+    job: Text | None = None
     outcome: LabelText
-    observed_at: datetime | None = None
+    #: An ISO date or time.
+    observed_at: str | None = None
 
 
 class QueueFilter(Struct, forbid_unknown_fields=True):

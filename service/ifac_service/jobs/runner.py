@@ -121,11 +121,12 @@ def _request_columns(job: JobRecord, table: pa.Table) -> RequestColumns:
 def main() -> None:
     """Runs until it is idle, is told to stop, or its standard input closes with its parent.
 
-    The first line of standard input holds the settings, as JSON.
+    The first line of standard input holds the settings, as JSON, and the second the product.
     """
     log_as_json()
     settings = Settings(**json.loads(sys.stdin.readline()))
     runner = Runner(Store(settings.database_url), settings.audit_rate, threading.Event())
+    runner.store.product = int(sys.stdin.readline())
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: runner.stop.set())
 

@@ -51,4 +51,6 @@ class Supervisor(threading.Thread):
     def _start_runner(self) -> None:
         self._runner = start_process("ifac_service.jobs.runner")
         assert self._runner.stdin
-        self._runner.stdin.write(f"{self._settings.model_dump_json()}\n".encode())
+        self._runner.stdin.write(
+            f"{self._settings.model_dump_json()}\n{self._store.product}\n".encode()
+        )

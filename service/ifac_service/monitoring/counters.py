@@ -2,14 +2,19 @@
 
 import collections
 import os
+from collections.abc import Iterable, Mapping
 from functools import cache
+from itertools import product
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Histogram
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from ifac.core.rates import UNSEEN
 from ifac.model.model import Model
 from ifac.policy.thresholds import Decisions, Reason
+from ifac_service.domain.records import Source
 
 _REGISTRY = CollectorRegistry()
 _DECISIONS = Counter(
@@ -35,6 +40,20 @@ def collector() -> Collector:
     if "PROMETHEUS_MULTIPROC_DIR" in os.environ:
         return MultiProcessCollector(None)  # type: ignore[no-untyped-call]
     return _REGISTRY
+
+
+def start_at_zero(model: Model, routes: Mapping[str, Iterable[int]]) -> None:
+    """Creates the series that alerts watch, since Prometheus sees no rise from an absent one.
+
+    `routes` has each route's statuses. A group that could point to a few people appears only once
+    it has a decision.
+    """
+    groups = [*(model.schema.groups[at] for at in model.public_groups), UNSEEN]
+    for source, group, reason in product(get_args(Source), groups, Reason):
+        _decisions(model.version, source, group, reason.value)
+    for route, statuses in routes.items():
+        for status in statuses:
+            _requests(route, status)
 
 
 def count_decisions(model: Model, source: str, decisions: Decisions) -> None:

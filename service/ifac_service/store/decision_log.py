@@ -40,7 +40,10 @@ EVIDENCE_COLUMNS: dict[str, Any] = {
     "as_reference": float,
 }
 SELECT_RECORDS = sa.select(*tables.decisions.c[DecisionRecord._fields])
-_BY_IDS = SELECT_RECORDS.where(tables.decisions.c.id.in_(sa.bindparam("ids", expanding=True)))
+_BY_IDS = SELECT_RECORDS.where(
+    tables.decisions.c.id.in_(sa.bindparam("ids", expanding=True)),
+    tables.decisions.c.product == sa.bindparam("own"),
+)
 _BY_IDS_LOCKING = _BY_IDS.order_by(tables.decisions.c.id).with_for_update()
 
 
@@ -87,6 +90,7 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
     columns = {name: getattr(batch.decisions, name).tolist() for name in EVIDENCE_COLUMNS}
     columns["unfair"] = batch.decisions.unfair.view(np.int8).tolist()
     columns["timestamp"] = range(now, now + count)
+    columns["product"] = [store.product] * count
     columns["model"] = [model.version] * count
     columns["source"] = [batch.source] * count
     columns |= {name: cells for name, cells in vars(batch.requests).items() if cells is not None}
@@ -98,6 +102,7 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
         groups = model.schema.groups
         cases = {
             "timestamp": [now + at for at in queued],
+            "product": [store.product] * len(queued),
             "reason": [columns["reason"][at] for at in queued],
             "group": [groups[columns["group"][at]] for at in queued],
             "rule": [columns["rules"][at][:ID_LENGTH] or None for at in queued],
@@ -105,18 +110,19 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
         insert_many(connection, tables.queue, cases)
     bucket = rollups.Bucket("decided", now // HOUR, model.version, batch.source)
     rollups.add(connection, bucket, store.shard, rollup)
-    rollups.add_to_queue_length(connection, store.shard, len(queued))
+    rollups.add_to_queue_length(store, connection, len(queued))
 
 
 def by_ids(
-    connection: sa.Connection, ids: Iterable[str], *, lock: bool = False
+    store: Store, connection: sa.Connection, ids: Iterable[str], *, lock: bool = False
 ) -> dict[str, DecisionRecord]:
     """Those of the decisions that exist. With `lock`, nobody else changes them until the commit."""
     query = _BY_IDS_LOCKING if lock else _BY_IDS
     ordered = sorted(set(ids))
     if not ordered:
         return {}
-    parts = (connection.execute(query, {"ids": ordered[b]}) for b in blocks(len(ordered), 500))
+    values = ({"ids": ordered[block], "own": store.product} for block in blocks(len(ordered), 500))
+    parts = (connection.execute(query, each) for each in values)
     return {row.id: DecisionRecord(*row) for part in parts for row in part}
 
 
@@ -126,9 +132,13 @@ def add_subjects(
     """Gives decisions, by id, a subject if they have none. Returns the one that each then has."""
     log = tables.decisions
     with store.write(timeout) as connection:
-        records = by_ids(connection, subjects, lock=True)
+        records = by_ids(store, connection, subjects, lock=True)
         for id in (id for id, record in records.items() if not record.subject):
-            connection.execute(sa.update(log).where(log.c.id == id).values(subject=subjects[id]))
+            connection.execute(
+                sa.update(log)
+                .where(log.c.timestamp == records[id].timestamp)
+                .values(subject=subjects[id])
+            )
     return {id: record.subject or subjects[id] for id, record in records.items()}
 
 
@@ -142,7 +152,7 @@ def visible_to(owner: str | None, record: DecisionRecord | None) -> DecisionReco
 def find_record(store: Store, id: str, owner: str | None) -> DecisionRecord:
     """The decision with this id, among those of `owner` or, if that is None, of anyone."""
     with store.read() as connection:
-        return visible_to(owner, by_ids(connection, [id]).get(id))
+        return visible_to(owner, by_ids(store, connection, [id]).get(id))
 
 
 def as_decisions(model: Model, columns: Mapping[str, Sequence[Any]]) -> Decisions:

@@ -45,7 +45,7 @@ def of_subject(
     store: Store, subject: str, caller: Caller, after: int, limit: int
 ) -> tuple[list[History], int | None]:
     """A page of a subject's decisions, oldest first, and the cursor for the next, if any."""
-    query = _after(after).where(decisions.c.subject == subject).limit(limit + 1)
+    query = _after(store, after).where(decisions.c.subject == subject).limit(limit + 1)
     if caller.owner:
         query = query.where(decisions.c.caller == caller.owner)
     with store.read() as connection:
@@ -92,7 +92,7 @@ def export(
     names = History.__struct_fields__
     after = start - 1
     while True:
-        query = _after(after).where(decisions.c.timestamp < big(end)).limit(2000)
+        query = _after(store, after).where(decisions.c.timestamp < big(end)).limit(2000)
         with store.read() as connection:
             chosen = query if subject is None else query.where(decisions.c.subject == subject)
             records = [DecisionRecord._make(row) for row in connection.execute(chosen)]
@@ -115,6 +115,7 @@ def _as_text(value: object) -> str | None:
     return value.isoformat() if isinstance(value, datetime) else msgspec.json.encode(value).decode()
 
 
-def _after(timestamp: int) -> sa.Select[Any]:
+def _after(store: Store, timestamp: int) -> sa.Select[Any]:
     later = decisions.c.timestamp > big(timestamp)
-    return decision_log.SELECT_RECORDS.where(later).order_by(decisions.c.timestamp)
+    own = decisions.c.product == store.product
+    return decision_log.SELECT_RECORDS.where(later, own).order_by(decisions.c.timestamp)

@@ -25,9 +25,14 @@ ABANDONED_AFTER = 30 * SECOND
 RESULT_COLUMNS = ("id", "row_id", *EVIDENCE_COLUMNS)
 _OPEN = jobs.c.status.in_(["queued", "running"])
 _SELECT = sa.select(*jobs.c[JobRecord._fields])
-_PAUSED = sa.exists().where(state.c.name == "paused", state.c.number != 0)
+_PAUSED = sa.exists().where(state.c.name == sa.bindparam("switch"), state.c.number != 0)
 _HAS_WORK = sa.select(
-    sa.exists().where(_OPEN, jobs.c.leased_until <= sa.bindparam("now"), ~_PAUSED)
+    sa.exists().where(
+        _OPEN,
+        jobs.c.leased_until <= sa.bindparam("now"),
+        jobs.c.product == sa.bindparam("own"),
+        ~_PAUSED,
+    )
 )
 
 
@@ -71,7 +76,7 @@ def unpack_tallies(stored: bytes, groups: int) -> Array:
 def add_chunks(store: Store, job: str, chunks: Mapping[int, bytes]) -> None:
     """Stores input by its first row. Runners know nothing of it until `add_job`."""
     columns: dict[str, Sequence[Any]] = {"first_row": list(chunks), "data": list(chunks.values())}
-    constants = {"job": job, "revision": 0, "created": time.time_ns()}
+    constants = {"job": job, "product": store.product, "revision": 0, "created": time.time_ns()}
     columns |= {name: [value] * len(chunks) for name, value in constants.items()}
     with store.write() as connection:
         insert_many(connection, job_chunks, columns)
@@ -85,7 +90,7 @@ def add_job(store: Store, job: JobRecord, chunks: int) -> None:
         stored = sa.select(job_chunks.c.first_row).where(job_chunks.c.job == job.id)
         if len(connection.execute(stored.with_for_update()).all()) < chunks:
             raise DatabaseUnavailable("an upload stalled for so long that its rows were dropped")
-        connection.execute(sa.insert(jobs).values(job._asdict()))
+        connection.execute(sa.insert(jobs).values(product=store.product, **job._asdict()))
 
 
 def find_job(store: Store, id: str, owner: str | None) -> JobRecord:
@@ -104,7 +109,8 @@ def find_by_idempotency_key(store: Store, caller: str, idempotency_key: str) -> 
 def has_work(store: Store) -> bool:
     """Whether an open job has no runner. During a pause, jobs wait."""
     with store.read() as connection:
-        return bool(connection.scalar(_HAS_WORK, {"now": time.time_ns()}))
+        values = {"now": time.time_ns(), "own": store.product, "switch": store.switch}
+        return bool(connection.scalar(_HAS_WORK, values))
 
 
 def lease_job(store: Store) -> JobRecord | None:
@@ -112,7 +118,9 @@ def lease_job(store: Store) -> JobRecord | None:
     if not has_work(store):
         return None
     now = time.time_ns()
-    free = _SELECT.where(_OPEN, jobs.c.leased_until <= now).order_by(jobs.c.leased_until)
+    free = _SELECT.where(_OPEN, _own(store), jobs.c.leased_until <= now).order_by(
+        jobs.c.leased_until
+    )
     with store.write() as connection:
         row = connection.execute(free.limit(1).with_for_update(skip_locked=True)).first()
         if row is None:
@@ -230,13 +238,18 @@ def is_storing_upload(store: Store) -> bool:
 def _jobless_input(store: Store) -> dict[str, int]:
     """When the last chunk was written, for each id of no open job."""
     query = sa.select(job_chunks.c.job, sa.func.max(job_chunks.c.created)).where(
-        job_chunks.c.job.not_in(sa.select(jobs.c.id).where(_OPEN))
+        job_chunks.c.product == store.product,
+        job_chunks.c.job.not_in(sa.select(jobs.c.id).where(_OPEN)),
     )
     with store.read() as connection:
         return {row[0]: row[1] for row in connection.execute(query.group_by(job_chunks.c.job))}
 
 
+def _own(store: Store) -> sa.ColumnElement[bool]:
+    return jobs.c.product == store.product
+
+
 def _first(store: Store, chosen: sa.ColumnElement[bool]) -> JobRecord | None:
     with store.read() as connection:
-        row = connection.execute(_SELECT.where(chosen)).first()
+        row = connection.execute(_SELECT.where(chosen, _own(store))).first()
     return None if row is None else JobRecord(*row)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 import sqlalchemy as sa
 
@@ -11,6 +12,7 @@ from ifac_service.domain.clock import YEARS, as_nanoseconds
 from ifac_service.domain.errors import InvalidInput, RequestError
 from ifac_service.domain.records import DecisionRecord, Outcome
 from ifac_service.store import decision_log
+from ifac_service.store.own_keys import decision_ids
 from ifac_service.store.rollups import Changes
 from ifac_service.store.store import Store
 from ifac_service.store.tables import decisions
@@ -18,9 +20,9 @@ from ifac_service.store.tables import decisions
 
 @dataclass(frozen=True)
 class Rejected:
-    """An outcome that was not stored, and why."""
+    """The position of an outcome that was not stored, and why."""
 
-    id: str
+    position: int
     error: RequestError
 
 
@@ -44,24 +46,32 @@ def label_of(store: Store, record: DecisionRecord, label: object, field: str) ->
 def _observed(outcome: Outcome) -> int | None:
     if outcome.observed_at is None:
         return None
-    if outcome.observed_at.year not in YEARS:
+    try:
+        moment = datetime.fromisoformat(outcome.observed_at.upper())
+    except ValueError:
+        detail = "observed_at must be an ISO date or time, such as 2026-03-01."
+        raise InvalidInput(detail, "observed_at") from None
+    if moment.year not in YEARS:
         detail = f"observed_at must be in the years {YEARS[0]} to {YEARS[-1]}."
         raise InvalidInput(detail, "observed_at")
-    return as_nanoseconds(outcome.observed_at)
+    return as_nanoseconds(moment)
 
 
 def record_outcomes(store: Store, outcomes: Sequence[Outcome], owner: str | None) -> OutcomesResult:
-    """Stores outcomes of `owner`'s decisions, or anyone's. Of two for one id, the later wins."""
-    rejected, latest = [], {}
+    """Stores outcomes of `owner`'s decisions, or anyone's. Of two for one, the later wins."""
+    rejected, latest, ids = [], {}, decision_ids(store, outcomes, owner)
     with store.write() as connection:
-        records = decision_log.by_ids(connection, (str(each.id) for each in outcomes), lock=True)
-        for each in outcomes:
+        found = (id for id in ids if isinstance(id, str))
+        records = decision_log.by_ids(store, connection, found, lock=True)
+        for at, (each, id) in enumerate(zip(outcomes, ids, strict=True)):
             try:
-                record = decision_log.visible_to(owner, records.get(str(each.id)))
+                if isinstance(id, RequestError):
+                    raise id
+                record = decision_log.visible_to(owner, records.get(id))
                 label = label_of(store, record, each.outcome, "outcome")
                 observed = _observed(each)
             except RequestError as error:
-                rejected.append(Rejected(str(each.id), error.with_traceback(None)))
+                rejected.append(Rejected(at, error.with_traceback(None)))
                 continue
             latest[record.timestamp] = record, label, observed
         changes, updates, now = Changes(store), [], time.time_ns()

@@ -64,7 +64,7 @@ def _logged(store: Store, hour: int, low: int, high: int) -> tuple[int, int]:
     query = sa.select(sa.func.count(), sa.func.count().filter(_within(low, high)))
     with store.read(SCAN_TIMEOUT) as connection:
         logged, inside = connection.execute(
-            query.where(_within(hour * HOUR, (hour + 1) * HOUR))
+            query.where(_within(hour * HOUR, (hour + 1) * HOUR), _own(store))
         ).one()
     return logged, inside
 
@@ -75,7 +75,7 @@ def _add_from_log(store: Store, totals: Totals, low: int, high: int) -> None:
     unseen = sa.func.count().filter(log.unseen != NOTHING, log.reason != int(Reason.unseen_value))
     sums = sa.func.count(), sa.func.sum(log.probability), unseen
     with store.read(SCAN_TIMEOUT) as connection:
-        query = sa.select(*kinds, *sums).where(_within(low, high)).group_by(*kinds)
+        query = sa.select(*kinds, *sums).where(_within(low, high), _own(store)).group_by(*kinds)
         found = connection.execute(query).all()
     for model, source, rules, *fields, count, probability, others in found:
         total, kind = _total(store, totals, model, source), Kind(*fields)
@@ -86,6 +86,10 @@ def _add_from_log(store: Store, totals: Totals, low: int, high: int) -> None:
 
 def _within(low: int, high: int) -> sa.ColumnElement[bool]:
     return decisions.c.timestamp.between(big(low), big(high - 1))
+
+
+def _own(store: Store) -> sa.ColumnElement[bool]:
+    return decisions.c.product == store.product
 
 
 def _total(store: Store, totals: Totals, model: str, source: str) -> Rollup:

@@ -18,6 +18,7 @@ import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
 from ifac.core.errors import IfacError
+from ifac_service.store.tables import SHARDS
 
 #: The seconds in which a pooled connection must answer BEGIN, or be replaced.
 BEGIN_TIMEOUT = 2
@@ -58,7 +59,7 @@ class Postgres:
     """A pool of connections that drops those that are dead, silent or no longer writable."""
 
     def __init__(self, url: sa.URL) -> None:
-        self.shard = random.randrange(8)
+        self.shard = random.randrange(SHARDS)
         self._options: dict[str, Any] = {
             "connect_timeout": CONNECT_TIMEOUT,
             "user": url.username,

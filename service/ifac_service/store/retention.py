@@ -11,6 +11,7 @@ from ifac_service.domain.records import Source
 from ifac_service.store.chunk_format import without_subject
 from ifac_service.store.database import big, upsert
 from ifac_service.store.jobs import drop_abandoned_input, is_storing_upload
+from ifac_service.store.products import versions_of
 from ifac_service.store.rollups import Changes
 from ifac_service.store.store import Store
 from ifac_service.store.tables import (
@@ -20,9 +21,9 @@ from ifac_service.store.tables import (
     jobs,
     model_files,
     model_summaries,
+    products,
     queue,
     rollups,
-    state,
     verdicts,
 )
 
@@ -59,9 +60,10 @@ def erase(store: Store, subject: str) -> Erased:
     upload_running = is_storing_upload(store)
     # Pending input goes first: what a runner logs meanwhile is then caught below.
     rows = _erase_pending(store, subject)
+    own_jobs = job_errors.c.job.in_(sa.select(jobs.c.id).where(jobs.c.product == store.product))
     with store.write() as connection:
         rows += connection.execute(
-            sa.delete(job_errors).where(job_errors.c.subject == subject)
+            sa.delete(job_errors).where(job_errors.c.subject == subject, own_jobs)
         ).rowcount
     deleted = _delete(store, decisions.c.subject == subject)
     return Erased(deleted, rows, _scrub(store), upload_running)
@@ -73,13 +75,14 @@ def purge(store: Store, before: int, source: Source | None) -> Purged:
     old = decisions.c.timestamp < big(before)
     deleted = _delete(store, old if source is None else old & (decisions.c.source == source))
     if source != "online":
-        ended = jobs.c.finished < before
+        ended = (jobs.c.finished < before) & (jobs.c.product == store.product)
         with store.write() as connection:
             of_ended = job_errors.c.job.in_(sa.select(jobs.c.id).where(ended))
             connection.execute(sa.delete(job_errors).where(of_ended))
             connection.execute(sa.delete(jobs).where(ended))
     with store.read() as connection:
-        versions = connection.scalars(sa.select(model_files.c.model).distinct()).all()
+        own = model_files.c.model.in_(versions_of(store.product))
+        versions = connection.scalars(sa.select(model_files.c.model).where(own).distinct()).all()
     return Purged(deleted, [v for v in sorted(versions) if _drop_model(store, v)], _scrub(store))
 
 
@@ -119,7 +122,7 @@ def _is_needed(connection: sa.Connection, version: str, since: int) -> bool:
     own = (rollups.c.clock == "decided") & (rollups.c.model == version)
     first, last = connection.execute(hours.where(own)).one()
     needs = [
-        sa.exists().where(state.c.name == "model", state.c.note == version),
+        sa.exists().where(products.c.model == version),
         sa.exists().where(jobs.c.model == version),
     ]
     if first is not None:
@@ -136,7 +139,9 @@ def _delete(store: Store, chosen: sa.ColumnElement[bool]) -> int:
     total, after = 0, 0
     while True:
         later = decisions.c.timestamp > big(after)
-        query = sa.select(decisions.c.timestamp).where(chosen, later)
+        query = sa.select(decisions.c.timestamp).where(
+            chosen, later, decisions.c.product == store.product
+        )
         with store.read() as connection:
             found = connection.scalars(query.order_by(decisions.c.timestamp).limit(500)).all()
         if not found:
@@ -159,7 +164,11 @@ def _delete(store: Store, chosen: sa.ColumnElement[bool]) -> int:
 def _erase_pending(store: Store, subject: str) -> int:
     erased = 0
     with store.read() as connection:
-        places = connection.execute(sa.select(job_chunks.c.job, job_chunks.c.first_row)).all()
+        places = connection.execute(
+            sa.select(job_chunks.c.job, job_chunks.c.first_row).where(
+                job_chunks.c.product == store.product
+            )
+        ).all()
     for job, first_row in places:
         here = (job_chunks.c.job == job) & (job_chunks.c.first_row == first_row)
         with store.write() as connection:

@@ -19,37 +19,38 @@ from ifac_service.store.tables import decisions, queue, state, verdicts
 
 #: How long a reviewer holds a case before it can be handed to another.
 CLAIM_DURATION = 30 * 60 * SECOND
+#: Replicas that claim in the same instant skip one another's cases, among so many of the first.
+_CANDIDATES = 64
 
 
 def open_cases(
     store: Store, chosen: QueueFilter, after: int, limit: int
 ) -> tuple[list[Case], int | None]:
     """A page of the queue, oldest first, and the cursor for the next page if there is one."""
-    page = _matching(chosen).where(queue.c.timestamp > big(after)).limit(limit + 1).subquery()
+    page = _first_cases(store, chosen, queue.c.timestamp > big(after), limit + 1).subquery()
     query = sa.select(page, decisions.c.id, decisions.c.model).order_by(page.c.timestamp)
     with store.read() as connection:
         rows = connection.execute(
             query.join(decisions, decisions.c.timestamp == page.c.timestamp)
         ).all()
-    return [_case(row, row.id, row.model) for row in rows[:limit]], rows[
-        limit - 1
-    ].timestamp if rows[limit:] else None
+    cursor = rows[limit - 1].timestamp if rows[limit:] else None
+    return [_case(row, row.id, row.model) for row in rows[:limit]], cursor
 
 
 def claim_next(store: Store, reviewer: str, chosen: QueueFilter, after: int = 0) -> Case | None:
     """Hands over the oldest case that nobody else holds. A reviewer holds one at a time."""
-    return _claim(store, reviewer, _matching(chosen).where(queue.c.timestamp > big(after)))
+    return _claim(store, reviewer, chosen, queue.c.timestamp > big(after))
 
 
 def claim(store: Store, reviewer: str, timestamp: int) -> Case | None:
     """Hands over this very case, unless it is closed or another reviewer holds it."""
-    return _claim(store, reviewer, sa.select(queue).where(queue.c.timestamp == big(timestamp)))
+    return _claim(store, reviewer, QueueFilter(), queue.c.timestamp == big(timestamp))
 
 
 def case_at(store: Store, timestamp: int) -> Case | None:
     """The decision's case, if it is open."""
     query = sa.select(queue, decisions.c.id, decisions.c.model).where(
-        queue.c.timestamp == big(timestamp)
+        queue.c.timestamp == big(timestamp), queue.c.product == store.product
     )
     with store.read() as connection:
         row = connection.execute(
@@ -61,8 +62,9 @@ def case_at(store: Store, timestamp: int) -> Case | None:
 def backlog(store: Store) -> tuple[int, float]:
     """The number of open cases, and the age of the oldest in seconds."""
     with store.read() as connection:
-        oldest = connection.scalar(sa.select(sa.func.min(queue.c.timestamp)))
-        return queue_length(connection), (time.time_ns() - oldest) / SECOND if oldest else 0.0
+        oldest = connection.execute(_first_cases(store, QueueFilter(), sa.true(), 1)).first()
+        age = (time.time_ns() - oldest.timestamp) / SECOND if oldest else 0.0
+        return queue_length(store, connection), age
 
 
 def add_verdict(
@@ -75,7 +77,7 @@ def add_verdict(
         number = connection.scalar(
             counter.values(number=state.c.number + 1).returning(state.c.number)
         )
-        found = decision_log.by_ids(connection, [id], lock=True)
+        found = decision_log.by_ids(store, connection, [id], lock=True)
         record = decision_log.visible_to(None, found.get(id))
         label = label_of(store, record, decision, "decision")
         of_record = verdicts.c.timestamp == record.timestamp
@@ -86,6 +88,7 @@ def add_verdict(
         values = {
             "number": number,
             "timestamp": record.timestamp,
+            "product": store.product,
             "caller": record.caller,
             "decision": label,
         }
@@ -112,7 +115,7 @@ def verdicts_of(store: Store, timestamps: Sequence[int], notes: bool) -> list[Ve
 
 def feed(store: Store, after: int, limit: int, owner: str | None) -> list[Verdict]:
     """The verdicts after the one numbered `after`. An `owner` gets its own, without notes."""
-    later = verdicts.c.number > big(after)
+    later = (verdicts.c.number > big(after)) & (verdicts.c.product == store.product)
     chosen = later if owner is None else later & (verdicts.c.caller == owner)
     with store.read() as connection:
         return _verdicts(store, connection, chosen, notes=owner is None, limit=limit)
@@ -142,10 +145,11 @@ def _verdicts(
     ]
 
 
-def _matching(chosen: QueueFilter) -> sa.Select[Any]:
-    query = sa.select(queue).order_by(queue.c.timestamp)
-    if chosen.reason:
-        query = query.where(queue.c.reason == Reason[chosen.reason].value)
+def _first_cases(
+    store: Store, chosen: QueueFilter, condition: sa.ColumnElement[bool], limit: int
+) -> sa.Select[Any]:
+    """The oldest cases that match. An index gives each reason's in order, and these are merged."""
+    query = sa.select(queue).where(queue.c.product == store.product, condition)
     if chosen.group:
         query = query.where(queue.c.group == chosen.group)
     if chosen.rule:
@@ -154,13 +158,22 @@ def _matching(chosen: QueueFilter) -> sa.Select[Any]:
         query = query.where(
             queue.c.timestamp <= big(time.time_ns() - int(chosen.min_age_hours * HOUR))
         )
-    return query
+    query = query.order_by(queue.c.timestamp).limit(limit)
+    reasons = [Reason[chosen.reason]] if chosen.reason else list(Reason)
+    firsts = (sa.select(query.where(queue.c.reason == each.value).subquery()) for each in reasons)
+    merged = sa.union_all(*firsts).subquery()
+    return sa.select(merged).order_by(merged.c.timestamp).limit(limit)
 
 
-def _claim(store: Store, reviewer: str, cases: sa.Select[Any]) -> Case | None:
+def _claim(
+    store: Store, reviewer: str, chosen: QueueFilter, condition: sa.ColumnElement[bool]
+) -> Case | None:
     now = time.time_ns()
-    mine = queue.c.claimed_by == reviewer
+    mine = (queue.c.claimed_by == reviewer) & (queue.c.product == store.product)
     free = queue.c.claimed_by.is_(None) | (queue.c.claimed_until < now) | mine
+    first = _first_cases(store, chosen, condition & free, _CANDIDATES).subquery()
+    cases = sa.select(queue).where(queue.c.timestamp.in_(sa.select(first.c.timestamp)))
+    cases = cases.order_by(queue.c.timestamp)
     with store.write() as connection:
         row = connection.execute(
             cases.where(free).limit(1).with_for_update(skip_locked=True)

@@ -22,6 +22,7 @@ from ifac_service.domain.clock import HOUR
 from ifac_service.domain.records import DecisionRecord, Source
 from ifac_service.store.database import run
 from ifac_service.store.model_summary import ModelSummary
+from ifac_service.store.products import versions_of
 from ifac_service.store.store import Store
 from ifac_service.store.tables import queue_lengths, rollups
 
@@ -218,14 +219,14 @@ _WRITE = (
 )
 
 
-def add_to_queue_length(connection: sa.Connection, shard: int, cases: int) -> None:
+def add_to_queue_length(store: Store, connection: sa.Connection, cases: int) -> None:
     """Call this last in a transaction: while it holds this row, it must wait for no roll-up."""
     if cases:
         run(
             connection,
             "INSERT INTO queue_lengths (shard, cases) VALUES (?, ?) "
             "ON CONFLICT (shard) DO UPDATE SET cases = queue_lengths.cases + excluded.cases",
-            *(shard, cases),
+            *(store.queue_shards[store.shard], cases),
         )
 
 
@@ -265,7 +266,7 @@ class Changes:
                 rollup.count(kind, count, None if kind.prediction < 0 else millionths / MILLIONTHS)
                 count_rules(self._store, rollup, rules, kind, count)
             add(connection, bucket, self._store.shard, rollup)
-        add_to_queue_length(connection, self._store.shard, -self._closed)
+        add_to_queue_length(self._store, connection, -self._closed)
 
     def _count(self, record: DecisionRecord, step: int) -> None:
         kind = Kind._make(getattr(record, name) for name in Kind._fields)
@@ -287,12 +288,13 @@ def hourly(
     query = sa.select(*rollups.c[Bucket._fields], rollups.c.counts).where(
         rollups.c.clock == clock, rollups.c.hour.between(first, end - 1)
     )
-    query = query if model is None else query.where(rollups.c.model == model)
+    query = query.where(rollups.c.model.in_([model] if model else versions_of(store.product)))
     with store.read() as connection:
         rows = connection.execute(query.order_by(rollups.c.hour.desc())).all()
     return ((Bucket(*bucket), stored) for *bucket, stored in rows)
 
 
-def queue_length(connection: sa.Connection) -> int:
+def queue_length(store: Store, connection: sa.Connection) -> int:
     """The number of open cases, without a scan of the queue."""
-    return int(connection.scalar(sa.select(sa.func.sum(queue_lengths.c.cases))) or 0)
+    own = queue_lengths.c.shard.in_(store.queue_shards)
+    return int(connection.scalar(sa.select(sa.func.sum(queue_lengths.c.cases)).where(own)) or 0)

@@ -44,12 +44,13 @@ def pages(
     fields = (_REVIEWED_AT if n == REVIEWED_AT else f'"{decisions.c[n].name}"' for n in names)
     size = min(PAGE_ROWS, PAGE_CELLS // max(len(model.schema.names) for model in models))
     sql = (
-        f"SELECT {', '.join(fields)} FROM decisions WHERE key >= ? AND key < ? ORDER BY key LIMIT ?"
+        f"SELECT {', '.join(fields)} FROM decisions WHERE key >= ? AND key < ? AND product = ? "
+        "ORDER BY key LIMIT ?"
     )
     by_version = {model.version: model for model in models}
     while True:
         with store.read() as connection:
-            rows = run(connection, sql, start, end, size).fetchall()
+            rows = run(connection, sql, start, end, store.product, size).fetchall()
         if not rows:
             return
         start = rows[-1][1] + 1
@@ -62,6 +63,7 @@ def pages(
 def latest_version(store: Store, start: int, end: int) -> str | None:
     """The model version of the period's last decision, if it has any."""
     within = (decisions.c.timestamp >= big(start)) & (decisions.c.timestamp < big(end))
+    within &= decisions.c.product == store.product
     query = sa.select(decisions.c.model).where(within).order_by(decisions.c.timestamp.desc())
     with store.read() as connection:
         version: str | None = connection.scalar(query.limit(1))
@@ -71,6 +73,7 @@ def latest_version(store: Store, start: int, end: int) -> str | None:
 def pause_events(store: Store, start: int, end: int) -> list[Event]:
     """The turns of the pause switch in the period, after any pause that was on when it began."""
     turns = sa.select(*events.c[Event._fields]).where(events.c.kind.in_(["pause", "resume"]))
+    turns = turns.where(events.c.product == store.product)
     before = turns.where(events.c.time < big(start)).order_by(events.c.time.desc()).limit(1)
     within = turns.where(events.c.time >= big(start), events.c.time < big(end))
     with store.read() as connection:

@@ -11,31 +11,51 @@ import msgspec
 import sqlalchemy as sa
 
 from ifac.core.errors import IfacError
+from ifac.core.spec import Spec
 from ifac.model.model import Model
-from ifac.model.model_folder import Files, read_manifest
+from ifac.model.model_folder import Files, product_of, read_manifest
 from ifac_service.domain.clock import as_datetime
 from ifac_service.domain.records import Event
 from ifac_service.domain.settings import Settings
+from ifac_service.store import products, tables
 from ifac_service.store.database import LONG_TIMEOUT, TIMEOUT, Database, run, upsert
 from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.tables import events, model_files, model_summaries, state
 
 Flag = Literal["keys", "scrub"]
 _PAUSED_AND_STORED = (
-    "SELECT number, EXISTS (SELECT 1 FROM model_files WHERE model = ?) "
-    "FROM state WHERE name = 'paused'"
+    "SELECT number, EXISTS (SELECT 1 FROM model_files WHERE model = ?) FROM state WHERE name = ?"
 )
 
 
 class Store(Database):
-    """What the other modules of this folder take as their first argument."""
+    """What the other modules of this folder take as their first argument.
+
+    They see only its `product`, which `register`, `serve` or `choose_product` sets.
+    """
 
     def __init__(self, url: str, timeout: float = TIMEOUT) -> None:
         super().__init__(url, timeout)
+        self.product = products.FIRST
         self._served: dict[str, Model] = {}
         self._served_files: dict[str, Files] = {}
         self._stored: Callable[[str], Model] = lru_cache(8)(self._load)
         self._summaries: dict[str, ModelSummary] = {}
+
+    @property
+    def switch(self) -> str:
+        """The name in `state` of the product's pause switch."""
+        return products.switch_of(self.product)
+
+    @property
+    def queue_shards(self) -> range:
+        """The product's rows in `queue_lengths`."""
+        return products.queue_shards_of(self.product)
+
+    def choose_product(self, name: str | None, likely: str | None = None) -> None:
+        """Sets `product`; see `products.choose`."""
+        with self.read() as connection:
+            self.product = products.choose(connection, name, likely)
 
     def register(self, files: Files) -> str:
         """Keeps a model folder by its version, to explain its decisions after it is replaced."""
@@ -43,11 +63,12 @@ class Store(Database):
         with self.write(LONG_TIMEOUT) as connection:
             if not connection.scalar(sa.select(sa.exists().where(model_files.c.model == version))):
                 _insert_files(connection, version, files)
-            connection.execute(sa.update(state).where(state.c.name == "model").values(note=version))
+            self.product = products.enrol(connection, version)
         return version
 
     def serve(self, version: str) -> Model:
         """A registered model, which from now on stays in memory."""
+        self.choose_product(product_of(version))
         self._served_files[version] = self.files(version)
         self._served[version] = Model.from_files(self._served_files[version])
         return self._served[version]
@@ -62,6 +83,13 @@ class Store(Database):
             self._summaries[version] = self._load_summary(version)
         return self._summaries[version]
 
+    def latest_spec(self) -> Spec | None:
+        """That of the version that the product's server last started with, if one has."""
+        query = sa.select(tables.products.c.model).where(tables.products.c.number == self.product)
+        with self.read() as connection:
+            version = connection.scalar(query)
+        return self.model(version).spec if version else None
+
     def files(self, version: str) -> Files:
         """A model's folder, or nothing if `purge` has dropped it."""
         query = sa.select(model_files).where(model_files.c.model == version)
@@ -74,7 +102,7 @@ class Store(Database):
         A model that `purge` dropped while it had no decisions is stored again. It cannot be
         dropped before the transaction ends.
         """
-        ((paused, stored),) = run(connection, _PAUSED_AND_STORED, version).fetchall()
+        ((paused, stored),) = run(connection, _PAUSED_AND_STORED, version, self.switch).fetchall()
         if not stored:
             _insert_files(connection, version, self._served_files[version])
         return bool(paused)
@@ -94,14 +122,14 @@ class Store(Database):
         event = Event(time.time_ns(), "pause" if paused else "resume", by)
         note = f"{by}, {as_datetime(event.time):%Y-%m-%d %H:%M} UTC"
         with self.write() as connection:
-            change = sa.update(state).where(state.c.name == "paused")
+            change = sa.update(state).where(state.c.name == self.switch)
             connection.execute(change.values(number=int(paused), note=note))
-            connection.execute(sa.insert(events).values(event._asdict()))
+            connection.execute(sa.insert(events).values(product=self.product, **event._asdict()))
 
     def pause(self) -> tuple[bool, str | None]:
         """Whether automated decisions are paused, and who last changed that, and when."""
         with self.read() as connection:
-            row = connection.execute(sa.select(state).where(state.c.name == "paused")).one()
+            row = connection.execute(sa.select(state).where(state.c.name == self.switch)).one()
         return bool(row.number), row.note
 
     def probe(self, size: int) -> None:

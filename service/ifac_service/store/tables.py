@@ -23,6 +23,8 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
+#: Writers on PostgreSQL spread over so many rows of a count, so that they seldom wait.
+SHARDS = 8
 #: SQLite stores a table in the order of its key only if the type is exactly INTEGER.
 RowKey = BigInteger().with_variant(Integer, "sqlite")
 #: Sorted byte by byte on every database.
@@ -38,9 +40,30 @@ def _timestamp() -> Column[int]:
     return Column("key", RowKey, key="timestamp", primary_key=True, autoincrement=False)
 
 
-def _sparse_index(name: str, column: str, *more: str) -> Index:
-    present = text(f"{column} IS NOT NULL")
+def _product() -> Column[int]:
+    """A number in `products`. Whatever the first release wrote has the first."""
+    return Column("product", SmallInteger, nullable=False, server_default="1")
+
+
+def _sparse_index(name: str, column: str, *more: str, where: str = "") -> Index:
+    present = text(where or f"{column} IS NOT NULL")
     return Index(name, column, *more, sqlite_where=present, postgresql_where=present)
+
+
+#: What the models decide for. Each has its own ids, queue, pause switch, jobs and rates.
+products = Table(
+    "products",
+    metadata,
+    Column("number", SmallInteger, primary_key=True, autoincrement=False),
+    Column("name", Text, nullable=False, unique=True),
+    # The version that a server last started with.
+    _required("model", Text),
+)
+
+#: Every version that has been served, also once `purge` has dropped its files.
+model_products = Table(
+    "model_products", metadata, Column("model", Text, primary_key=True), _product()
+)
 
 
 model_files = Table(
@@ -60,6 +83,7 @@ decisions = Table(
     "decisions",
     metadata,
     _timestamp(),
+    _product(),
     _required("id", Id),
     _required("model", Text),
     _required("source", Text),
@@ -92,7 +116,9 @@ decisions = Table(
     # When the label was observed, if the caller said, and when it reached us.
     Column("observed", BigInteger),
     Column("arrived", BigInteger),
-    Index("decisions_id", "id", unique=True),
+    Index("decisions_id", "id", "product", unique=True),
+    # Most rows of jobs have their id as their subject, and are found by that.
+    _sparse_index("decisions_row_id", "row_id", where="row_id <> subject"),
     _sparse_index("decisions_subject", "subject", "timestamp"),
 )
 
@@ -104,7 +130,6 @@ rollups = Table(
     Column("hour", Integer, primary_key=True),
     Column("model", Text, primary_key=True),
     Column("source", Text, primary_key=True),
-    # Writers on PostgreSQL spread over several rows, so that they seldom wait for one another.
     Column("shard", SmallInteger, primary_key=True),
     _required("counts", LargeBinary),
 )
@@ -113,24 +138,23 @@ queue = Table(
     "queue",
     metadata,
     _timestamp(),
+    _product(),
     _required("reason", SmallInteger),
     _required("group", Text),
     # The rule that the explanation leads with.
     Column("rule", Text),
     Column("claimed_by", Text),
     Column("claimed_until", BigInteger),
-    # One for each mix of filters, or a mix that few cases match would be a long scan.
-    Index("queue_reason", "reason", "timestamp"),
-    Index("queue_group", "group", "timestamp"),
-    Index("queue_group_reason", "group", "reason", "timestamp"),
-    _sparse_index("queue_rule", "rule", "timestamp"),
-    _sparse_index("queue_rule_reason", "rule", "reason", "timestamp"),
-    _sparse_index("queue_rule_group", "rule", "group", "timestamp"),
-    _sparse_index("queue_rule_group_reason", "rule", "group", "reason", "timestamp"),
+    # One for each mix of filters, or a mix that few cases match would be a long scan. Without a
+    # filter on the reason, a query merges the first cases of each.
+    Index("queue_reason", "product", "reason", "timestamp"),
+    Index("queue_group", "group", "product", "reason", "timestamp"),
+    _sparse_index("queue_rule", "rule", "product", "reason", "timestamp"),
+    _sparse_index("queue_rule_group", "rule", "group", "product", "reason", "timestamp"),
     _sparse_index("queue_claimed", "claimed_by"),
 )
 
-#: The sum is the number of open cases. Writers spread over shards, as in `rollups`.
+#: The sum over a product's `Store.queue_shards` is the number of its open cases.
 queue_lengths = Table(
     "queue_lengths",
     metadata,
@@ -144,6 +168,7 @@ verdicts = Table(
     # Rises in the order of commits, so that it can be the feed's cursor.
     Column("number", RowKey, primary_key=True, autoincrement=False),
     Column("key", BigInteger, key="timestamp", nullable=False),
+    _product(),
     # The decision's caller, whose feed this verdict is in.
     _required("caller", Text),
     _required("decision", SmallInteger),
@@ -159,6 +184,7 @@ jobs = Table(
     "jobs",
     metadata,
     Column("id", Id, primary_key=True),
+    _product(),
     _required("caller", Text),
     Column("idempotency_key", Text),
     _required("sha256", Text),
@@ -177,7 +203,7 @@ jobs = Table(
     _required("leased_until", BigInteger),
     # JSON: for each column behind `unseen_value` rows, their number and the first of them.
     Column("unseen", Text),
-    UniqueConstraint("caller", "idempotency_key", name="jobs_idempotency"),
+    UniqueConstraint("caller", "idempotency_key", "product", name="jobs_idempotency"),
     Index("jobs_status", "status"),
 )
 
@@ -186,6 +212,7 @@ job_chunks = Table(
     metadata,
     Column("job", Id, primary_key=True),
     Column("first_row", BigInteger, primary_key=True),
+    _product(),
     # Erasure raises this, so that a runner that read the chunk before cannot log it.
     _required("revision", Integer),
     _required("created", BigInteger),
@@ -202,8 +229,8 @@ job_errors = Table(
     _required("error", Text),
 )
 
-#: One row each for `paused`; the count of `verdicts`; whether `keys` were ever needed; whether a
-#: `scrub` is due; and, in its note, the `model` that a server last started with.
+#: One row each for a product's `Store.switch`; the count of `verdicts`; whether `keys` were ever
+#: needed; and whether a `scrub` is due.
 state = Table(
     "state",
     metadata,
@@ -217,10 +244,11 @@ events = Table(
     "events",
     metadata,
     Column("number", RowKey, primary_key=True),
+    _product(),
     _required("time", BigInteger),
     _required("kind", Text),
     _required("actor", Text),
-    Index("events_kind", "kind", "time"),
+    Index("events_kind", "product", "kind", "time"),
 )
 
 sessions = Table(

@@ -1,6 +1,5 @@
 """`audit` and `compare` on a log that the real app wrote."""
 
-import json
 import re
 import time
 
@@ -8,29 +7,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
-from litestar.testing import TestClient
-from typer.testing import CliRunner
 
 from harness.applicants import FEATURES, SPEC, applicants, fitted, records
 from ifac import IfacError, load
-from ifac_service.app import create_app
-from ifac_service.cli import app
-from ifac_service.domain.settings import Settings
 from ifac_service.store import scans
 from loadtests.audit import calibrated_chances
+from tests.ifac_service.support import client_of, run
 
 PEOPLE = applicants(3000, 7).assign(savings=lambda frame: 10 * frame.score)
-
-
-def run(*arguments, status=0):
-    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert done.exit_code == status, done.output
-    return json.loads(done.stdout) if "--json" in arguments else done.stdout
-
-
-def client_of(model_folder, url):
-    settings = Settings(model=model_folder, database_url=url, auth="off")
-    return TestClient(create_app(settings, runs_jobs=False), "http://127.0.0.1")
 
 
 def send(client, frame, columns=FEATURES, metadata=()):

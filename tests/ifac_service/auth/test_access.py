@@ -39,6 +39,15 @@ EXPECTED = {
     "GET /schema.json": EVERY,
     "GET /livez": None,
     "GET /readyz": None,
+    "GET /v2": EVERY,
+    "GET /v2/health/live": None,
+    "GET /v2/health/ready": None,
+    "GET /v2/models/{name}": EVERY,
+    "GET /v2/models/{name}/ready": None,
+    "POST /v2/models/{name}/infer": "score",
+    "GET /v2/models/{name}/versions/{version}": EVERY,
+    "GET /v2/models/{name}/versions/{version}/ready": None,
+    "POST /v2/models/{name}/versions/{version}/infer": "score",
     "GET /": None,
     "GET /console/style.css": None,
     "GET /console/script.js": None,
@@ -61,7 +70,7 @@ EXPECTED = {
 def test_every_route_with_every_role_and_with_no_key(server, route):
     name = f"{route.method} {route.path}"
     allowed = EXPECTED[name]
-    url = server.url + route.path.replace("{id}", "nothing")
+    url = server.url + route.path.format(id="nothing", name="loan", version="none")
 
     def refusal(headers):
         response = server.send(httpx.Request(route.method, url, headers=headers))

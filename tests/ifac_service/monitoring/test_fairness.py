@@ -77,6 +77,7 @@ def test_rates_equal_fairlearns_everywhere_and_after_a_restart(
             {"group": sample.labels["group"], "count": sample.value}
             for server in servers
             for sample in server.metric("ifac_decisions_total")
+            if sample.value
         )
         assert (
             counted.groupby("group")["count"].sum().to_dict()

@@ -63,13 +63,19 @@ def test_late_outcomes_count_when_they_arrive_and_a_repeat_does_not_renew_them(
     store, decide, go_back
 ):
     go_back(24 * 60)
-    outcomes = [Outcome(answer.id, "Granted ") for answer in decide(1000)]
+    outcomes = [Outcome(id=answer.id, outcome="Granted ") for answer in decide(1000)]
     go_back(24 * 30)
     record_outcomes(store, outcomes[:500], None)
     go_back(0)
     assert over_window(store, 7) == []
     receipt = record_outcomes(
-        store, [*outcomes, Outcome("none", "granted"), Outcome(outcomes[0].id, "maybe")], None
+        store,
+        [
+            *outcomes,
+            Outcome(id="none", outcome="granted"),
+            Outcome(id=outcomes[0].id, outcome="maybe"),
+        ],
+        None,
     )
     assert receipt.recorded == 1000
     assert [as_problem(each.error).status for each in receipt.rejected] == [404, 422]
@@ -234,8 +240,10 @@ def test_each_column_alone_counts_whoever_states_it_and_gaps_name_their_groups(s
     frame["final"], frame["probability"] = zip(
         *((a.decision, a.base.probability) for a in answers), strict=True
     )
-    record_outcomes(store, [Outcome(a.id, "refused") for a in answers[:500]], None)
-    record_outcomes(store, list(map(Outcome, [a.id for a in answers], frame.loan)), None)
+    record_outcomes(store, [Outcome(id=a.id, outcome="refused") for a in answers[:500]], None)
+    record_outcomes(
+        store, [Outcome(id=a.id, outcome=y) for a, y in zip(answers, frame.loan, strict=True)], None
+    )
     for at in range(40):
         frame.loc[at, "final"] = reviews.add_verdict(
             store, answers[at].id, frame.loan[at], "r", "", None
@@ -276,7 +284,7 @@ def test_outcomes_for_few_refusals_give_no_fnr_and_no_drift(
     store.set_paused(True, "admin")
     decide(200 if late else 1, seed=2)
     seen = (
-        Outcome(answer.id, label)
+        Outcome(id=answer.id, outcome=label)
         for answer, label in pairs
         if answer.decision == "granted" or answer.id in wronged or random.random() < labelled
     )

@@ -1,4 +1,4 @@
-"""Adds the reference score, and what rates, erasing, purging and keeping the keys on need."""
+"""Adds products, the reference score, metadata, events, and what rates and erasing need."""
 
 from datetime import UTC, datetime
 
@@ -34,8 +34,9 @@ def upgrade() -> None:
         sa.Column("data", sa.Text, nullable=False),
     )
     _add_events()
+    _add_products()
     op.execute("DELETE FROM state WHERE name = 'probe'")
-    op.execute("INSERT INTO state (name, number) VALUES ('keys', 0), ('scrub', 0), ('model', 0)")
+    op.execute("INSERT INTO state (name, number) VALUES ('keys', 0), ('scrub', 0)")
     # Without keys, every caller is named `local`.
     op.execute(
         "UPDATE state SET number = 1 WHERE name = 'keys' AND ("
@@ -44,31 +45,64 @@ def upgrade() -> None:
         "OR EXISTS (SELECT 1 FROM jobs WHERE caller <> 'local'))"
     )
     op.drop_index("decisions_subject", "decisions")
+    op.drop_index("decisions_id", "decisions")
     for table in ("decisions", "job_errors"):
         empty = "(subject IS NULL OR subject = '') AND row_id <> ''"
         op.execute(f"UPDATE {table} SET subject = row_id WHERE {empty}")
     if op.get_bind().dialect.name == "postgresql":
         _drop_statistics()
     # Without statistics, the planner takes this index only if it also gives the order.
-    present = sa.text("subject IS NOT NULL")
-    op.create_index(
-        "decisions_subject",
-        "decisions",
-        ["subject", "key"],
-        sqlite_where=present,
-        postgresql_where=present,
+    _sparse_index("decisions_subject", "decisions", "subject", "key")
+    _sparse_index("decisions_row_id", "decisions", "row_id", where="row_id <> subject")
+    op.create_index("decisions_id", "decisions", ["id", "product"], unique=True)
+
+
+def _add_products() -> None:
+    """All rows go to product 1, which gets its name when a server starts: see `products.py`."""
+    op.create_table(
+        "products",
+        sa.Column("number", sa.SmallInteger, primary_key=True, autoincrement=False),
+        sa.Column("name", sa.Text, nullable=False, unique=True),
+        sa.Column("model", sa.Text, nullable=False),
     )
+    op.create_table("model_products", sa.Column("model", sa.Text, primary_key=True), _product())
+    op.execute("INSERT INTO model_products (model) SELECT DISTINCT model FROM model_files")
+    for table in ("decisions", "queue", "verdicts", "job_chunks"):
+        op.add_column(table, _product())
+    with op.batch_alter_table("jobs") as jobs:
+        jobs.add_column(_product())
+        jobs.drop_constraint("jobs_idempotency", type_="unique")
+        jobs.create_unique_constraint("jobs_idempotency", ["caller", "idempotency_key", "product"])
+    op.drop_index("queue_reason", "queue")
+    for name in ("queue_group", "queue_rule", "queue_rule_group"):
+        op.drop_index(name, "queue")
+        op.drop_index(f"{name}_reason", "queue")
+    order = ["product", "reason", "key"]
+    op.create_index("queue_reason", "queue", order)
+    op.create_index("queue_group", "queue", ["group", *order])
+    _sparse_index("queue_rule", "queue", "rule", *order)
+    _sparse_index("queue_rule_group", "queue", "rule", "group", *order)
+
+
+def _product() -> sa.Column[int]:
+    return sa.Column("product", sa.SmallInteger, nullable=False, server_default="1")
+
+
+def _sparse_index(name: str, table: str, *columns: str, where: str = "") -> None:
+    present = sa.text(where or f"{columns[0]} IS NOT NULL")
+    op.create_index(name, table, columns, sqlite_where=present, postgresql_where=present)
 
 
 def _add_events() -> None:
     events = op.create_table(
         "events",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        _product(),
         sa.Column("time", sa.BigInteger, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("actor", sa.Text, nullable=False),
     )
-    op.create_index("events_kind", "events", ["kind", "time"])
+    op.create_index("events_kind", "events", ["product", "kind", "time"])
     # The first release kept only the latest turn of the pause switch, as `name, time UTC`.
     switch = sa.text("SELECT number, note FROM state WHERE name = 'paused' AND note IS NOT NULL")
     for paused, note in op.get_bind().execute(switch).all():
