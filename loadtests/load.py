@@ -6,6 +6,7 @@ import json
 import re
 import subprocess
 import time
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -28,7 +29,7 @@ class Target:
 
     @classmethod
     def of(cls, server: Server, path: str, documents: Iterable[object]) -> "Target":
-        bodies = server.folder / f"bodies-{server.port}-{len(path)}.jsonl"
+        bodies = server.folder / f"bodies-{uuid.uuid4().hex}.jsonl"
         bodies.write_text("".join(f"{json.dumps(each)}\n" for each in documents))
         return cls(server, path, bodies)
 

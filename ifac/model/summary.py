@@ -189,6 +189,8 @@ def _purpose(settings: PolicySpec, binding: Sequence[str]) -> str:
 
 def percent(value: float, other: float, digits: int = 1) -> str:
     """A probability, with as many more digits as it takes to tell it from `other`, 0 and 1."""
+    if abs(value - other) > 0.01 and 0.01 < value < 0.99:
+        return f"{value:.{digits}%}"
     distance = min(round(abs(value - other), 15) or 1, value or 1, 1 - value or 1)
     while distance < 0.01 / 10**digits and digits < 6:
         digits += 1

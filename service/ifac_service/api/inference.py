@@ -15,11 +15,10 @@ from ifac.core.values import text
 from ifac.model.explanation import Answer
 from ifac.model.model import Model
 from ifac_service.api import tensors
-from ifac_service.api.requests import StrictRequest, invalid_input, read_body
+from ifac_service.api.requests import StrictRequest, idempotency_key_in, invalid_input, read_body
 from ifac_service.api.routing import ANY_KEY, LARGE_BODY, PUBLIC, SMALL_BODY, Routes
-from ifac_service.api.state import Injected
+from ifac_service.api.state import Injected, app_state
 from ifac_service.api.tensors import InferenceRequest, Tensor
-from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, PROBES
 from ifac_service.decisions.service import DecisionService, ValidatedRequest
 from ifac_service.domain.errors import (
@@ -148,25 +147,19 @@ _INFER: dict[str, Any] = {"bulkhead": PREDICTIONS, "body_limit": LARGE_BODY, "qu
 
 @routes.add("POST", f"{MODEL}/infer", ("score",), **_INFER)
 @routes.add("POST", f"{VERSION}/infer", ("score",), **_INFER)
-async def infer(
-    request: StrictRequest,
-    caller: Injected[Caller],
-    idempotency_key: Injected[str | None],
-    decision_service: Injected[DecisionService],
-    batcher: Injected[Batcher],
-) -> Response[bytes]:
+async def infer(request: StrictRequest) -> Response[bytes]:
     """Decide up to 10,000 rows. If one is bad, none is decided."""
-    _require_served(request, decision_service.model)
-    if request.headers.get("content-encoding", "identity") != "identity":
+    # Litestar starts a task for each dependency, which would take a third of a small request.
+    state, caller, headers = app_state(request.scope), request.user, dict(request.scope["headers"])
+    _require_served(request, state.model)
+    if headers.get(b"content-encoding", b"identity") != b"identity":
         raise UnsupportedMediaType("The body must not be compressed.")
-    headers = dict(request.scope["headers"])
-    call = _Call(
-        decision_service, caller, idempotency_key, request.headers.get(tensors.JSON_LENGTH)
-    )
+    json_length = request.headers.get(tensors.JSON_LENGTH)
+    call = _Call(state.decision_service, caller, idempotency_key_in(headers), json_length)
     if request.content_length is not None and request.content_length <= SMALL_BODY:
         asked, columns = call.read(await read_body(headers, request.receive, SMALL_BODY))
         if len(next(iter(columns.values()))) <= FEW_ROWS:
-            answers = map(batcher.submit, call.validate(columns))
+            answers = map(state.batcher.submit, call.validate(columns))
             return call.respond(asked, await asyncio.gather(*answers, return_exceptions=True))
         with BATCHES.place(caller):
             return await BATCHES.run(lambda: call.decide(asked, columns))

@@ -29,6 +29,14 @@ _DTYPES = {
 Datatype = Literal[*_DTYPES, "BYTES"]  # type: ignore[valid-type]
 _Size = Annotated[int, Meta(ge=0)]
 _Cell = str | bool | int | float | None
+#: By the start of a datatype's name. Text may come as numbers, as when categories are codes.
+_JSON_TYPES: dict[str, Any] = {
+    "BO": list[bool | None],
+    "UI": list[_Size | None],
+    "IN": list[int | None],
+    "FP": list[float | None],
+    "BY": list[Annotated[str, Meta(max_length=SMALL_BODY)] | bool | int | float | None],
+}
 _SIZE = struct.Struct("<I")
 #: Python's own JSON writer, and so Triton's client, writes NaN.
 _TEXT_OR_NAN = re.compile(rb'("(?:[^"\\]|\\.)*+"?)|NaN', re.S)
@@ -121,8 +129,6 @@ def _values(tensor: Tensor, binary: memoryview | None) -> list[Any]:
     values = _from_json(tensor) if binary is None else _from_binary(tensor, binary, rows)
     if len(values) != rows:
         raise _bad(tensor, f"its shape has {rows:,} rows, and its data {len(values):,}")
-    if tensor.datatype == "BYTES" and any(type(v) is str and len(v) > SMALL_BODY for v in values):
-        raise TooLarge(f"A value is over the limit of {SMALL_BODY:,} characters.")
     if tensor.datatype in ("FP16", "FP32"):
         # By way of the shortest text, or the 32-bit 0.1 would be 0.10000000149, past a bin's edge.
         with np.errstate(over="ignore"):
@@ -138,10 +144,8 @@ def _from_json(tensor: Tensor) -> list[Any]:
     values: list[Any] = tensor.data or []
     if values and all(isinstance(each, list) for each in values):
         values = list(chain.from_iterable(values))
-    # Text may come as numbers, as from a frame whose categories are codes.
-    kind = {"BO": bool, "UI": int, "IN": int, "FP": float, "BY": str | bool | int | float}
     try:
-        converted: list[Any] = msgspec.convert(values, list[kind[tensor.datatype[:2]] | None])  # type: ignore[misc]
+        converted: list[Any] = msgspec.convert(values, _JSON_TYPES[tensor.datatype[:2]])
     except msgspec.ValidationError as error:
         raise _bad(tensor, f"its data is not {tensor.datatype}: {error}") from None
     return converted
@@ -164,6 +168,8 @@ def _texts(data: memoryview, rows: int) -> list[str]:
     for _ in range(rows):
         start = end + _SIZE.size
         end = start + _SIZE.unpack_from(data, end)[0]
+        if end - start > SMALL_BODY:
+            raise ValueError
         texts.append(str(data[start:end], "utf-8"))
     if end != len(data):
         raise ValueError
