@@ -185,6 +185,16 @@ class Schema:
             for cell, (exact, encode) in zip(cells, self._encoders, strict=True)
         ]
 
+    def encode_column(self, at: int, cells: Sequence[Label | None]) -> list[float]:
+        """Like `encode_cells`, for many values of one column."""
+        exact, encode = self._encoders[at]
+        found: list[Any] = list(map(exact.get, cells))  # type: ignore[arg-type]
+        if None not in found:
+            return found
+        return [
+            encode(cell) if item is None else item for cell, item in zip(cells, found, strict=True)
+        ]
+
     def gather(self, cells: Sequence[Sequence[Any]], encoded: Sequence[Sequence[float]]) -> Rows:
         """Rows from the results of `cells_of` and `encode_cells`."""
         spellings = np.empty((len(cells), len(self.spelled)), object)

@@ -14,7 +14,8 @@ from ifac_service.api.routing import LARGE_BODY, SMALL_BODY, Routes
 from ifac_service.api.state import Injected
 from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, REASONS
-from ifac_service.decisions.service import DecisionService, ValidatedRequest
+from ifac_service.decisions.service import DecisionService
+from ifac_service.decisions.validation import ValidatedRequest, row_key
 from ifac_service.domain.errors import RequestError, TooLarge
 from ifac_service.domain.field_types import MAX_TEXT_LENGTH, Cursor, PageSize, Text
 from ifac_service.domain.identity import Caller
@@ -109,11 +110,9 @@ def predict_batch(
     """Decide up to 10,000 rows. A bad row gets its own error."""
 
     def validate(at: int, row: msgspec.Raw) -> ValidatedRequest | RequestError:
-        row_key = idempotency_key and f"{idempotency_key}\n{at}"
+        key = row_key(idempotency_key, at)
         try:
-            return decision_service.validate(
-                _decode_entry(row, PredictRequest), caller.name, row_key
-            )
+            return decision_service.validate(_decode_entry(row, PredictRequest), caller.name, key)
         except RequestError as error:
             # A copy, since the tracebacks would keep every bad row in memory.
             return type(error)(error.detail, error.field)

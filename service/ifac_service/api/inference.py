@@ -20,11 +20,11 @@ from ifac_service.api.routing import ANY_KEY, LARGE_BODY, PUBLIC, SMALL_BODY, Ro
 from ifac_service.api.state import Injected, app_state
 from ifac_service.api.tensors import InferenceRequest, Tensor
 from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, PROBES
-from ifac_service.decisions.service import DecisionService, ValidatedRequest
+from ifac_service.decisions.service import DecisionService
+from ifac_service.decisions.validation import ValidatedRequest, validate_columns
 from ifac_service.domain.errors import (
     InvalidInput,
     NotFound,
-    RequestError,
     UnsupportedMediaType,
 )
 from ifac_service.domain.identity import Caller
@@ -186,15 +186,9 @@ class _Call:
         return asked, columns
 
     def validate(self, columns: Mapping[str, list[Any]]) -> list[ValidatedRequest]:
-        key, validated = self.idempotency_key, []
-        for at, row in enumerate(_as_requests(columns, self.service.model)):
-            try:
-                validated.append(
-                    self.service.validate(row, self.caller.name, key and f"{key}\n{at}")
-                )
-            except RequestError as error:
-                raise InvalidInput(f"Row {at}, {error.detail.removeprefix('features.')}") from None
-        return validated
+        model = self.service.model
+        requests = _as_requests(columns, model)
+        return validate_columns(model, columns, requests, self.caller.name, self.idempotency_key)
 
     def decide(self, asked: InferenceRequest, columns: Mapping[str, list[Any]]) -> Response[bytes]:
         requests = self.validate(columns)
@@ -226,17 +220,17 @@ class _Call:
 
 
 def _as_requests(columns: Mapping[str, list[Any]], model: Model) -> list[PredictRequest]:
-    """The inputs `id` and `subject` are those of a request, unless the model has such a column."""
-    rows = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    """All but their features: `id`, `subject` and metadata, unless the model has such a column."""
+    count = len(next(iter(columns.values())))
     others = [name for name in columns if name not in model.schema.names]
     keys = [name for name in others if name in ("id", "subject")]
     tags = {name: name.removeprefix(METADATA) for name in others if name.startswith(METADATA)}
     if not keys and not tags:
-        return list(map(PredictRequest, rows))
+        return [PredictRequest({})] * count
     fields = [
-        {"features": row, "metadata": {key: row[name] for name, key in tags.items()}}
-        | {name: row[name] for name in keys if row[name] != ""}
-        for row in rows
+        {"features": {}, "metadata": {key: columns[name][at] for name, key in tags.items()}}
+        | {name: columns[name][at] for name in keys if columns[name][at] != ""}
+        for at in range(count)
     ]
     try:
         return msgspec.convert(fields, list[PredictRequest])

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from ifac.model.explanation import Answer
 from ifac_service.decisions.bulkheads import PREDICTIONS
-from ifac_service.decisions.service import DecisionService, ValidatedRequest
+from ifac_service.decisions.service import DecisionService
+from ifac_service.decisions.validation import ValidatedRequest
 from ifac_service.domain.errors import DatabaseBusy, DatabaseUnavailable
 
 #: Turns of the event loop, each of which takes microseconds when it has nothing to do.

@@ -1,48 +1,31 @@
 """Decides requests and logs them. No answer leaves before its decision is committed."""
 
-import re
-import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from ifac.core.arrays import Array
-from ifac.core.errors import BadValue
 from ifac.core.values import fold, text
 from ifac.model.explanation import Answer
 from ifac.model.model import Model
 from ifac.policy.thresholds import Decisions
 from ifac_service.decisions.recording import recording
-from ifac_service.domain.errors import Conflict, DatabaseUnavailable, DuplicateRow, InvalidInput
-from ifac_service.domain.field_types import MAX_METADATA_BYTES, Metadata
+from ifac_service.decisions.validation import ValidatedRequest, validate
+from ifac_service.domain.errors import Conflict, DatabaseUnavailable, DuplicateRow
 from ifac_service.domain.records import DecisionRecord, PredictRequest
 from ifac_service.store import decision_log
 from ifac_service.store.database import Connection
 from ifac_service.store.decision_log import RequestColumns
 from ifac_service.store.store import Store
 
-_JOB_ROW_ID = re.compile(r"[0-9a-f-]{36}\.[0-9]{9}")
 _ID_TAKEN = (
     "This id or Idempotency-Key already names a decision on other features, on another subject, "
     "or of another caller."
 )
 _encode = msgspec.json.Encoder().encode
-
-
-class ValidatedRequest(msgspec.Struct, gc=False):
-    """A request that the model can take."""
-
-    id: str | None
-    subject: str | None
-    caller: str
-    #: As JSON.
-    metadata: str | None
-    #: The values in the order of the model's columns: as they were sent, and encoded.
-    cells: list[Any]
-    encoded: list[float]
 
 
 class Decided(NamedTuple):
@@ -71,25 +54,8 @@ class DecisionService:
     def validate(
         self, request: PredictRequest, caller: str, idempotency_key: str | None = None
     ) -> ValidatedRequest:
-        """Encodes the features, or raises `InvalidInput` with the field at fault.
-
-        A request without an id gets one that follows from its caller's `idempotency_key`.
-        """
-        schema = self.model.schema
-        try:
-            cells = schema.cells_of(request.features, self.model.optional_columns)
-            encoded = schema.encode_cells(cells)
-        except BadValue as error:
-            field = f"features.{error.column}"
-            raise InvalidInput(f"{field}: {error.cause}.", field) from None
-        id = None if request.id is None else str(request.id)
-        if id and _JOB_ROW_ID.fullmatch(id):
-            raise InvalidInput("Ids of this form are kept for the rows of jobs.", "id")
-        if id is None and idempotency_key:
-            id = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{caller}\n{idempotency_key}"))
-        subject = None if request.subject is None else str(request.subject).strip()
-        metadata = _stored_metadata(request.metadata) if request.metadata else None
-        return ValidatedRequest(id, subject, caller, metadata, cells, encoded)
+        """Encodes the features, or raises `InvalidInput` with the field at fault."""
+        return validate(self.model, request, caller, idempotency_key)
 
     def decide(self, requests: Sequence[ValidatedRequest]) -> list[Answer | Exception]:
         """Decides the requests, and logs them in one transaction."""
@@ -169,12 +135,6 @@ class DecisionService:
         pairs = [(value, before[name]) for name, value in now if name in before]
         alike = all(fold(text(a) or "") == fold(text(b) or "") for a, b in pairs)
         return bool(pairs) and alike and record.caller == request.caller
-
-
-def _stored_metadata(metadata: Metadata) -> str:
-    if len(encoded := _encode(metadata)) > MAX_METADATA_BYTES:
-        raise InvalidInput(f"metadata is over {MAX_METADATA_BYTES:,} bytes as JSON.", "metadata")
-    return encoded.decode()
 
 
 def _repeats(

@@ -94,7 +94,7 @@ def test_binary_data_nan_and_32_bits_mean_what_json_does(server):
         ({"shape": [1, 2]}, 400, "one input for each column"),
         ({"shape": [10_001]}, 413, "at most 10,000 rows"),
         ({"data": [1, "much"]}, 400, "not FP64"),
-        ({"datatype": "BYTES", "data": ["1", "much"]}, 400, "Row 1, income: 'much'"),
+        ({"datatype": "BYTES", "data": ["1", "much"]}, 400, "Row 1, features.income: 'much'"),
         ({"datatype": "FP32", "data": [1, 1e300]}, 400, "infinite"),
         ({"datatype": "TEXT"}, 400, "datatype"),
         ({"name": "wage"}, 400, "income: it is required"),
