@@ -34,8 +34,8 @@ from ifac.workflows.fit import fit
 from ifac_service.demo.history import HERE
 from ifac_service.domain.clock import HOUR
 from ifac_service.store.decision_log import LogBatch, RequestColumns, append
-from ifac_service.store.reviews import add_verdict
 from ifac_service.store.store import Store
+from ifac_service.store.verdicts import add_verdict
 
 HOURLY, OPEN, VERDICTS = 1000, 200, 5
 LIMIT, WARM_UP, REPEATS = 2, 3, 31

@@ -124,16 +124,21 @@ class ReasonFinder:
             for at in np.argsort(effects, kind="stable").tolist()
             if effects[at] <= -LEAST_EFFECT
         ]
-        if not found:
-            return Reasons([], "No feature sets this person apart from people who just pass.")
-        *first, last = (each.feature for each in found[:4])
-        named = f"{', '.join(first)} and {last}" if first else last
-        summary = f"Against people who just pass, this score was lowered most by {named}."
+        summary = lowered_most_by(found)
         if sensitive := [each.feature for each in found if each.sensitive]:
             summary += f" The reasons include a sensitive column: {listed(sensitive)}."
-        if followed == 1:
+        if found and followed == 1:
             summary += " IFAC does not follow the model's refusal."
         return Reasons(found, summary)
+
+
+def lowered_most_by(found: Sequence[FeatureEffect]) -> str:
+    """A sentence that names the first few."""
+    if not found:
+        return "No feature sets this person apart from people who just pass."
+    *first, last = (each.feature for each in found[:4])
+    named = f"{', '.join(first)} and {last}" if first else last
+    return f"Against people who just pass, this score was lowered most by {named}."
 
 
 def stored_model_scorer(checks: Checks, passing: Rows, rows: Rows) -> MixScorer:

@@ -8,7 +8,10 @@ from ifac.core.errors import IfacError, listed
 from ifac.core.spec import ExpertRule, Method, Spec
 from ifac.core.values import Label, Spellings
 from ifac.data.encoding.schema import Schema
-from ifac.rules.rule import Itemset, Rule, count_cases, favours, make_rule
+from ifac.rules.rule import Itemset, Rule, RuleCounts, count_cases, favours, make_rule
+
+#: Stands in the console's lines that disable a rule, for the expert to replace.
+WHY = "Say here why this rule should not apply"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,21 @@ class StatedRule:
         """The rule with its counts in these rows."""
         counts = count_cases(self.group, self.conditions, items, prediction, schema)
         return make_rule(self.group, self.conditions, counts, schema, self.reason)
+
+    def unmeasured(self, schema: Schema) -> Rule:
+        """The rule with its id and names, and no counts."""
+        return make_rule(self.group, self.conditions, RuleCounts(0, 0, 0, 0), schema, self.reason)
+
+
+def refuse_placeholders(spec: Spec) -> None:
+    """Raises `IfacError` for an entry whose reason is still the one that it was pasted with."""
+    for table, entries in (("add", spec.rules.add), ("disable", spec.rules.disable)):
+        for stated in entries:
+            if WHY.lower() in stated.reason.lower():
+                content = stated.group | stated.conditions
+                raise IfacError(
+                    f"spec, rules.{table}: {content} needs your own reason, not {WHY!r}"
+                )
 
 
 def amend(

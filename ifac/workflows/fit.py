@@ -19,6 +19,7 @@ from ifac.policy.calibration import CalibrationData
 from ifac.policy.kinds import KINDS
 from ifac.policy.thresholds import Decisions, Policy, Reason
 from ifac.reference.comparison import MIN_EXPLAINED
+from ifac.rules.experts import refuse_placeholders
 from ifac.rules.rule import ID_LENGTH
 from ifac.workflows.progress import StepProgress, no_progress
 from ifac.workflows.study import Study, study
@@ -38,6 +39,7 @@ def fit(
     `progress` is told the name of each step; for `cross_fitted`, see `study`. Raises `IfacError`
     for a mistake in the table or the spec, or a coverage that cannot be reached.
     """
+    refuse_placeholders(spec)
     findings = study(split(frame, spec), spec, progress, cross_fitted)
     progress("Calibrating")
     notes = list(findings.notes)

@@ -9,15 +9,16 @@ from litestar import Litestar, Router
 from ifac.model import model_folder
 from ifac_service import routes
 from ifac_service.api.access import AccessMiddleware
-from ifac_service.api.errors import problem_response
 from ifac_service.api.fast_path import PredictFastPath
 from ifac_service.api.middleware import RequestMiddleware, remember_error
 from ifac_service.api.requests import StrictRequest
 from ifac_service.api.state import DEPENDENCIES, AppState
 from ifac_service.api.tracing import TracingMiddleware, tracer_provider
 from ifac_service.auth.keys import Keyring
+from ifac_service.auth.sessions import Sessions
+from ifac_service.auth.single_sign_on import SingleSignOn
+from ifac_service.console.error_pages import error_page, page_or_problem
 from ifac_service.console.forms import FormMiddleware
-from ifac_service.console.pages import error_page
 from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.settings import Settings
@@ -49,7 +50,7 @@ def create_app(
         dependencies=DEPENDENCIES,
         middleware=[AccessMiddleware()],
         request_class=StrictRequest,
-        exception_handlers={Exception: problem_response},
+        exception_handlers={Exception: page_or_problem},
         after_exception=[remember_error],
         lifespan=[_background_work(state, runs_jobs)],
         openapi_config=None,
@@ -70,10 +71,11 @@ def create_app(
 
 def _open_state(settings: Settings, version: str) -> AppState:
     store = Store(settings.database_url)
+    store.deadlines = settings.deadlines
     if settings.model and not store.files(version):
         # A purge has dropped it since the server started, as no decision needed it.
         store.register(model_folder.read(settings.model))
-    model = store.serve(version)
+    model, keyring = store.serve(version), Keyring(settings.keys_file)
     decision_service = DecisionService(store, model, settings.audit_rate)
     return AppState(
         settings=settings,
@@ -81,7 +83,9 @@ def _open_state(settings: Settings, version: str) -> AppState:
         model=model,
         decision_service=decision_service,
         batcher=Batcher(decision_service),
-        keyring=Keyring(settings.keys_file),
+        keyring=keyring,
+        sessions=Sessions(store, keyring, settings),
+        single_sign_on=SingleSignOn(settings) if settings.oidc_issuer else None,
         readiness=Readiness(store),
     )
 

@@ -7,7 +7,7 @@ from ifac_service.api import decisions, inference, jobs, reviews, status
 from ifac_service.api.openapi import BENTOML_SCHEMA, document
 from ifac_service.api.routing import ANY_KEY, Routes
 from ifac_service.api.state import Injected
-from ifac_service.console import assets, case, overview, queue, rules, sign_in
+from ifac_service.console import assets, case, oversight, overview, queue, rules, search, sign_in
 from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, UPLOADS
 
 API = Routes(
@@ -15,7 +15,7 @@ API = Routes(
 )
 CONSOLE = Routes(
     handler
-    for module in (assets, sign_in, queue, case, overview, rules)
+    for module in (assets, sign_in, queue, case, search, overview, rules, oversight)
     for handler in module.routes
 )
 

@@ -1,18 +1,20 @@
 """Lets a request in: the one place that applies keys, roles and bulkheads."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from litestar.connection import ASGIConnection
 from litestar.middleware import ASGIMiddleware
 from litestar.types import ASGIApp, Message, Receive, Scope, Send
 
+from ifac_service.api.requests import read_form
 from ifac_service.api.routing import Route, route_of
 from ifac_service.api.state import AppState, app_state
 from ifac_service.auth import access
 from ifac_service.auth.access import Headers
-from ifac_service.auth.sessions import SESSION_COOKIE, session_key
+from ifac_service.auth.sessions import SESSION_COOKIE
 from ifac_service.decisions.bulkheads import QUERIES
-from ifac_service.domain.errors import NotAuthenticated
+from ifac_service.domain.errors import DatabaseUnavailable, NotAuthenticated, RequestError
 from ifac_service.domain.identity import ANYONE, Caller
 
 
@@ -25,7 +27,14 @@ class AccessMiddleware(ASGIMiddleware):
             # Litestar's own answer to OPTIONS, which only lists the methods.
             await next_app(scope, receive, send)
             return
-        await authorize(app_state(scope), route, scope, dict(scope["headers"]))
+        try:
+            await authorize(app_state(scope), route, scope, dict(scope["headers"]))
+        except (NotAuthenticated, DatabaseUnavailable):
+            if route.page and route.method == "POST":
+                # So that the page which says so can give back what was typed.
+                with suppress(RequestError), route.bulkhead.place(None):
+                    await read_form(scope, receive)
+            raise
         with ExitStack() as place:
             place.enter_context(route.bulkhead.place(scope.get("user")))
 
@@ -55,6 +64,8 @@ async def authorize(state: AppState, route: Route, scope: Scope, headers: Header
         caller = await _signed_in(state, scope)
     if caller is None:
         raise NotAuthenticated("Send a valid key as `Authorization: Bearer`.", "Authorization")
+    if state.settings.hide_sensitive and caller.role == "review":
+        caller = replace(caller, blind=True)
     scope["user"] = caller
     access.require_role(caller, route.roles)
 
@@ -63,4 +74,4 @@ async def _signed_in(state: AppState, scope: Scope) -> Caller | None:
     if not (token := ASGIConnection(scope).cookies.get(SESSION_COOKIE)):
         return None
     with QUERIES.place(None):
-        return state.keyring.find(await QUERIES.run(lambda: session_key(state.store, token)))
+        return await QUERIES.run(lambda: state.sessions.caller(token))

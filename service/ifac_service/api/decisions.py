@@ -12,6 +12,7 @@ from ifac_service.api.errors import ProblemDocument, as_problem
 from ifac_service.api.requests import decode_json
 from ifac_service.api.routing import LARGE_BODY, SMALL_BODY, Routes
 from ifac_service.api.state import Injected
+from ifac_service.auth.disclosure import open_decision, open_decisions, open_reasons
 from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.bulkheads import BATCHES, PREDICTIONS, REASONS
 from ifac_service.decisions.service import DecisionService
@@ -21,7 +22,7 @@ from ifac_service.domain.field_types import MAX_TEXT_LENGTH, Cursor, PageSize, T
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import History, Outcome, PredictRequest
 from ifac_service.store.decision_log import find_record
-from ifac_service.store.history import history_of, of_subject, reasons_of
+from ifac_service.store.history import of_subject
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.store import Store
 
@@ -149,8 +150,11 @@ def find_decisions(
     params: Injected[SubjectQuery], caller: Injected[Caller], store: Injected[Store]
 ) -> Histories:
     """List a subject's decisions, oldest first."""
-    found, after = of_subject(store, params.subject.strip(), caller, params.after, params.limit)
-    return Histories(found, None if after is None else str(after))
+    subject = params.subject.strip()
+    records, after = of_subject(store, subject, caller.owner, params.after, params.limit)
+    return Histories(
+        open_decisions(store, records, caller, "API"), None if after is None else str(after)
+    )
 
 
 @routes.add("GET", "/decisions/{id}", ("score", "review"))
@@ -158,7 +162,7 @@ def get_decision(
     path_id: Injected[str], caller: Injected[Caller], store: Injected[Store]
 ) -> History:
     """Get a decision with its verdict and outcome; for reviewers, also its evidence."""
-    return history_of(store, find_record(store, path_id, caller.owner), caller)
+    return open_decision(store, find_record(store, path_id, caller.owner), caller, "API")
 
 
 @routes.add("GET", "/decisions/{id}/reasons", ("score", "review"), bulkhead=REASONS)
@@ -166,7 +170,7 @@ def get_reasons(
     path_id: Injected[str], caller: Injected[Caller], store: Injected[Store]
 ) -> Reasons:
     """Get the features that most lowered a refused person's score."""
-    return reasons_of(store, find_record(store, path_id, caller.owner))
+    return open_reasons(store, find_record(store, path_id, caller.owner), caller, "API")
 
 
 def _decode_entry(entry: msgspec.Raw, kind: type[T]) -> T:

@@ -28,6 +28,7 @@ _STATUSES: dict[type[errors.RequestError], int] = {
     errors.UnsupportedMediaType: 415,
     errors.InvalidInput: 422,
     errors.Overloaded: 429,
+    errors.ProviderUnavailable: 502,
     errors.NoRoomForUpload: 507,
 }
 _HEADERS: dict[type[Exception], dict[str, str]] = {

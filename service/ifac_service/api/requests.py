@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 
 import msgspec
 from litestar import Request
-from litestar.types import Receive
+from litestar.types import Receive, Scope
 
 from ifac_service.api.long_lists import refuse_long_list
 from ifac_service.api.routing import SMALL_BODY
@@ -112,6 +112,19 @@ async def read_json(headers: Headers, receive: Receive, limit: int) -> bytes:
     if body := (await read_body(headers, receive, limit)).removeprefix(_UTF8_BOM):
         return body
     raise MalformedRequest("The body is empty. It must be UTF-8 JSON.")
+
+
+async def read_form(scope: Scope, receive: Receive) -> dict[str, str]:
+    """A form's fields, which `sent_form` then also gives."""
+    headers = dict(scope["headers"])
+    media_type(headers, "application/x-www-form-urlencoded")
+    fields = scope["state"]["form"] = parse_fields(await read_body(headers, receive, SMALL_BODY))
+    return fields
+
+
+def sent_form(scope: Scope) -> dict[str, str]:
+    """The fields of the request's form, if it has been read."""
+    return dict(scope["state"].get("form", {}))
 
 
 def decode_json(data: bytes | msgspec.Raw, kind: type[T]) -> T:

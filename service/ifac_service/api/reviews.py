@@ -1,14 +1,17 @@
 """Routes of the review queue, verdicts and the pause switch."""
 
+from typing import Literal
+
 from litestar.params import JSONBody
 from msgspec import Struct
 
 from ifac_service.api.routing import ADMIN_ONLY, ANY_KEY, Routes
 from ifac_service.api.state import Injected
+from ifac_service.auth.disclosure import check_filter, shown_case
 from ifac_service.domain.field_types import Cursor, LabelText, Note, PageSize
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import Case, QueueFilter, Verdict
-from ifac_service.store import reviews
+from ifac_service.store import queue, verdicts
 from ifac_service.store.store import Store
 
 routes = Routes()
@@ -17,6 +20,8 @@ routes = Routes()
 class QueuePage(QueueFilter):
     """Asks for a page of the open cases."""
 
+    #: The oldest first, or those that are due first.
+    order: Literal["age", "due"] = "age"
     after: Cursor = 0
     limit: PageSize = 100
 
@@ -74,18 +79,26 @@ class Pause(Struct):
 
 
 @routes.add("GET", "/reviews", ("review",))
-def list_reviews(params: Injected[QueuePage], store: Injected[Store]) -> Queue:
-    """List the open cases, oldest first."""
-    cases, after = reviews.open_cases(store, params, params.after, params.limit)
-    return Queue(cases, None if after is None else str(after))
+def list_reviews(
+    params: Injected[QueuePage], caller: Injected[Caller], store: Injected[Store]
+) -> Queue:
+    """List the open cases."""
+    check_filter(params, caller)
+    span = queue.Span(params.after, by_due=params.order == "due")
+    cases, after = queue.open_cases(store, params, span, params.limit)
+    return Queue(
+        [shown_case(case, caller) for case in cases], None if after is None else str(after)
+    )
 
 
 @routes.add("POST", "/claims", ("review",))
 def claim_review(
     params: Injected[QueueFilter], caller: Injected[Caller], store: Injected[Store]
 ) -> Claim:
-    """Take the oldest case that no other reviewer holds, for 30 minutes."""
-    return Claim(reviews.claim_next(store, caller.name, params))
+    """Take the free case that is due first, for 30 minutes."""
+    check_filter(params, caller)
+    case = queue.claim_next(store, caller.name, params)
+    return Claim(case and shown_case(case, caller))
 
 
 @routes.add("POST", "/reviews/{id}", ("review",))
@@ -96,7 +109,9 @@ def post_verdict(
     store: Injected[Store],
 ) -> Verdict:
     """Decide a case, or overrule any decision."""
-    return reviews.add_verdict(store, path_id, data.decision, caller.name, data.note, data.replaces)
+    return verdicts.add_verdict(
+        store, path_id, data.decision, caller.name, data.note, data.replaces
+    )
 
 
 @routes.add("GET", "/verdicts", ("score", "review"))
@@ -104,7 +119,7 @@ def list_verdicts(
     params: Injected[FeedPage], caller: Injected[Caller], store: Injected[Store]
 ) -> Feed:
     """Follow the verdicts in the order in which they were given."""
-    found = reviews.feed(store, params.after, params.limit, caller.owner)
+    found = verdicts.feed(store, params.after, params.limit, caller.owner)
     return Feed(found, str(found[-1].id if found else params.after))
 
 

@@ -12,6 +12,8 @@ from litestar.types import Scope
 from ifac.model.model import Model
 from ifac_service.api.requests import StrictRequest, idempotency_key_in
 from ifac_service.auth.keys import Keyring
+from ifac_service.auth.sessions import Sessions
+from ifac_service.auth.single_sign_on import SingleSignOn
 from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.errors import NotFound
@@ -36,6 +38,8 @@ class AppState:
     decision_service: DecisionService
     batcher: Batcher
     keyring: Keyring
+    sessions: Sessions
+    single_sign_on: SingleSignOn | None
     readiness: Readiness
 
 

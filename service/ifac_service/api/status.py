@@ -20,8 +20,9 @@ from ifac_service.domain.errors import DatabaseUnavailable, InvalidInput
 from ifac_service.domain.field_types import Text
 from ifac_service.domain.settings import Settings
 from ifac_service.monitoring.exposition import exposition, outage_exposition
-from ifac_service.monitoring.fairness import Report, over_period, over_window, window_start
+from ifac_service.monitoring.fairness import Report, over_period, over_window
 from ifac_service.monitoring.readiness import Readiness
+from ifac_service.monitoring.window import window_start
 from ifac_service.store.periods import count_period
 from ifac_service.store.store import Store
 

@@ -11,7 +11,8 @@ from ifac.workflows.audit.results import Drift, Period, Reviews, Switch, Version
 from ifac_service.audits.logged import Logged
 from ifac_service.domain.clock import HOUR, as_datetime
 from ifac_service.monitoring.fairness import Report, over_period
-from ifac_service.store.scans import REVIEWED_AT, Page, latest_version, pause_events
+from ifac_service.store import events
+from ifac_service.store.scans import REVIEWED_AT, Page, latest_version
 from ifac_service.store.store import Store
 
 #: Turnarounds are counted in bins 1% wide, from a third of a second to eleven years, in hours.
@@ -44,7 +45,7 @@ class Evidence:
     def finish(self, store: Store, logged: Logged) -> Period:
         """All that was counted, with the pauses and the drift."""
         versions = sorted(self._versions.values(), key=lambda version: version.first)
-        pauses = pause_events(store, logged.start, logged.end)
+        pauses = events.pauses(store, logged.start, logged.end)
         # Counts that take in more than the period would make its decisions seem deleted.
         later = latest_version(store, logged.end, logged.counts.end)
         exact = logged.counts.start == logged.start and later is None

@@ -1,1 +1,1 @@
-"""Who is calling, and whether they may: API keys, the console's sessions and roles."""
+"""Who is calling, and whether they may: keys, sessions, single sign-on, and what each may see."""

@@ -41,7 +41,7 @@ def refuse_other_sites(headers: Headers, *, allow_links: bool) -> None:
 def refuse_remote(headers: Headers, client: str) -> None:
     """Refuses another machine, and what a proxy passes on, which only seems to come from this."""
     forwarded = any(name in _PROXY_HEADERS or name.startswith(b"x-forwarded-") for name in headers)
-    if forwarded or not _is_loopback(client):
+    if forwarded or not is_loopback(client):
         raise NotAllowed(
             "Without a keys file, only callers on this machine are served, and none behind a proxy."
         )
@@ -49,18 +49,19 @@ def refuse_remote(headers: Headers, client: str) -> None:
 
 def refuse_other_hosts(headers: Headers, listening_on: str, allowed_hosts: str) -> None:
     """Guards against DNS rebinding: a name that a page points at 127.0.0.1 shows in `Host`."""
-    if not allowed_hosts and not _is_loopback(listening_on):
+    if not allowed_hosts and not is_loopback(listening_on):
         return
     host = headers.get(b"host", b"").decode("latin-1").lower()
     has_port = ":" in host and not host.endswith("]")
     name = host.rpartition(":")[0] if has_port else host
-    if not _is_loopback(name) and name not in allowed_hosts.lower().replace(",", " ").split():
+    if not is_loopback(name) and name not in allowed_hosts.lower().replace(",", " ").split():
         detail = "With auth off, Host must be localhost, or be listed in IFAC_ALLOWED_HOSTS."
         raise NotAllowed(detail, "Host")
 
 
 @lru_cache(64)
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
+    """Whether a name or an address is this machine's own."""
     try:
         return ip_address(host.strip("[]")).is_loopback
     except ValueError:

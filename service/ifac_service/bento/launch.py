@@ -16,7 +16,7 @@ def launch(model: Path, host: str, port: int, **overrides: object) -> None:
     host = "127.0.0.1" if host == "localhost" else host
     check_address(host, port)
     settings = read_settings(model=model, **overrides)
-    asked_for_keys = {"auth", "keys_file"} & settings.model_fields_set
+    asked_for_keys = {"auth", "keys_file", "oidc_issuer"} & settings.model_fields_set
     if not asked_for_keys and ip_address(host).is_loopback and not settings.keys_file.exists():
         settings = settings.model_copy(update={"auth": "local"})
     export_settings(settings)

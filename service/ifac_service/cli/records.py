@@ -62,22 +62,29 @@ def export(
 ) -> None:
     """Export logged decisions with their features, verdicts and outcomes."""
     from ifac.data.writing import format_of, write_tables
-    from ifac_service.store import history
+    from ifac_service.store import events, history
 
     period = period_of(start, end)
     flat = format_of(out) != "jsonl"
+    subject = subject and subject.strip()
     with opened_store(database, product) as store:
-        write_tables(history.export(store, *period, subject and subject.strip(), flat), out)
+        own = [] if subject is None else history.timestamps_of(store, subject, *period)
+        whose = "Everyone's decisions" if subject is None else "One subject's decisions"
+        detail = f"{whose}, from {start or 'the first'} to {end or 'the latest'}"
+        events.record(store, "export", _operator(), detail, own)
+        write_tables(history.export(store, *period, subject, flat), out)
     note(f"Wrote {out}. It holds personal data.")
 
 
 def erase(subject: str, database: DatabaseUrl = None, product: Product = None) -> None:
     """Delete a subject's decisions, verdicts, notes and pending job rows."""
-    from ifac_service.store import retention
+    from ifac_service.store import events, retention
 
     with opened_store(database, product) as store:
         erased = retention.erase(store, subject.strip())
-    print(f"Decisions erased: {erased.decisions:,}. Job rows erased: {erased.job_rows:,}.")
+        result = f"Decisions erased: {erased.decisions:,}. Job rows erased: {erased.job_rows:,}."
+        events.record(store, "erase", _operator(), result)
+    print(result)
     note("If a model was fitted on this person's record, fit it again without that record.")
     if not store.sqlite:
         note(
@@ -100,10 +107,11 @@ def purge(
 ) -> None:
     """Delete decisions by age, and the models that none needs. The hourly counts stay."""
     from ifac_service.domain.clock import HOUR
-    from ifac_service.store import retention
+    from ifac_service.store import events, retention
 
     with opened_store(database, product) as store:
         purged = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
+        events.record(store, "purge", _operator(), purged.in_words(older_than))
     print(f"Decisions purged: {purged.decisions:,}.")
     if purged.models:
         print(f"Models dropped, with their training records: {', '.join(purged.models)}.")
@@ -134,3 +142,10 @@ def migrate(database: DatabaseUrl = None) -> None:
     """Create or update the database's tables, as a server also does when it starts."""
     with opened_database(database, create=True):
         print("The database is up to date.")
+
+
+def _operator() -> str:
+    """A command has no key, so it goes on record under the system's user."""
+    import psutil
+
+    return f"{psutil.Process().username()} (command)"

@@ -1,5 +1,6 @@
 """`ifac serve`, `ifac demo`, `ifac build` and `ifac import`."""
 
+import shlex
 import tempfile
 from pathlib import Path
 from typing import Annotated
@@ -25,7 +26,10 @@ def serve(
     launch(model, host, port, workers=workers, database_url=database)
 
 
-def demo(port: Port = 3000) -> None:
+def demo(
+    port: Port = 3000,
+    out: Annotated[Path, typer.Option(help="A folder for its spec and data.")] = Path("ifac-demo"),
+) -> None:
     """Fit on the bundled UCI Adult data, and serve it with some history."""
     from ifac_service.bento.address import check_address
     from ifac_service.bento.launch import launch
@@ -35,9 +39,11 @@ def demo(port: Port = 3000) -> None:
     with tempfile.TemporaryDirectory(prefix="ifac-demo-") as folder:
         model, database = Path(folder, "model"), f"sqlite:///{folder}/ifac.db"
         with steps() as progress:
-            request = set_up(model, database, progress)
+            request = set_up(model, out, database, progress)
         url = f"http://127.0.0.1:{port}"
         print(f"\nAsk for a decision:\n\n  curl {url}/predict {request}\n")
+        files = [out / "adult.csv", "--spec", out / "adult.toml", "--out", out / "model"]
+        print(f"Change the spec, and fit again:\n\n  ifac fit {shlex.join(map(str, files))}\n")
         print(f"Review cases at {url}/console\n", flush=True)
         note("The demo's records are deleted when it stops. Ctrl-C stops it.")
         launch(model, "127.0.0.1", port, database_url=database)

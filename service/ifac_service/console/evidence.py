@@ -51,11 +51,13 @@ class Side:
 
 
 def person(schema: Schema, case: History) -> list[Value]:
-    """The person's values, as the page lists them."""
+    """The person's values, as the page lists them. Those that are hidden are not in `case`."""
     features = case.features or {}
-    items = schema.encode_record(features).items[0].tolist()
+    items = schema.encode_record(dict.fromkeys(schema.names) | features).items[0].tolist()
     values = []
     for at, (column, item) in enumerate(zip(schema.columns, items, strict=True)):
+        if column.name not in features:
+            continue
         shown = None if item == column.missing else text(features[column.name])
         unseen = item in column.unseen
         if at < len(schema.sensitive):

@@ -6,8 +6,7 @@ from litestar.middleware.csrf import CSRFMiddleware, generate_csrf_token
 from litestar.types import ASGIApp, Receive, Scope, Send
 from litestar.utils.scope.state import ScopeState
 
-from ifac_service.api.requests import StrictRequest, media_type, parse_fields, read_body
-from ifac_service.api.routing import SMALL_BODY
+from ifac_service.api.requests import StrictRequest, read_form
 
 TOKEN_COOKIE = "ifac_form"
 # A form's token must equal the cookie, which no other site can read. Anyone may ask for a token,
@@ -27,10 +26,12 @@ class FormMiddleware:
         if scope.get("method") != "POST":
             await self._app(scope, receive, send)
             return
-        headers = dict(scope["headers"])
-        media_type(headers, "application/x-www-form-urlencoded")
-        fields = parse_fields(await read_body(headers, receive, SMALL_BODY))
+        fields = dict(await read_form(scope, receive))
         token = fields.pop("token", "")
+        if scope["path"] == "/console/sign-out" and b"origin" in dict(scope["headers"]):
+            # Other sites have been refused by their Origin, and an older tab has an older token.
+            await self._app(scope, receive, send)
+            return
         # Litestar's comparison fails on anything but ASCII.
         if not (token + StrictRequest(scope).cookies.get(TOKEN_COOKIE, "")).isascii():
             raise PermissionDeniedException

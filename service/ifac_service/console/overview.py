@@ -13,18 +13,22 @@ from ifac.model.model import Model
 from ifac.workflows.gap_wording import missing_outcomes
 from ifac_service.api.routing import ADMIN_ONLY
 from ifac_service.api.state import Injected
+from ifac_service.auth.disclosure import refuse_blind
+from ifac_service.console import findings
 from ifac_service.console.pages import Page, PageRequest, Pages, link, redirect, render
 from ifac_service.domain.field_types import Text
 from ifac_service.domain.identity import Caller
 from ifac_service.domain.settings import Settings
-from ifac_service.monitoring.fairness import Report, over_window
-from ifac_service.store.reviews import backlog
+from ifac_service.monitoring.fairness import Report, report_on
+from ifac_service.monitoring.oversight import reviewers
+from ifac_service.monitoring.window import windows
+from ifac_service.monitoring.workload import workload
 from ifac_service.store.store import Store
 
 routes = Pages()
 
 
-class Choice(Struct, forbid_unknown_fields=True):
+class Choice(Struct):
     """The model version and source to show. By default, the served one and requests."""
 
     model: Text | None = None
@@ -55,31 +59,42 @@ class Plot:
 def overview_page(
     request: PageRequest,
     params: Injected[Choice],
+    caller: Injected[Caller],
     store: Injected[Store],
     model: Injected[Model],
     settings: Injected[Settings],
 ) -> Page:
-    """Plots each group's rates over the sliding window."""
-    served, days = model.version, settings.window_days
-    reports = over_window(store, days, recent_pdr=False)
-    reports.sort(key=lambda each: (each.model != served, each.source != "online"))
-    chosen = (r for r in reports if params.model in (None, r.model))
-    report = next((r for r in chosen if params.source in (None, r.source)), None)
-    length, oldest = backlog(store)
+    """Says what needs attention, and plots each group's rates over the sliding window."""
+    refuse_blind(caller)
+    served, days, load = model.version, settings.window_days, workload(store)
+    choices = {(each.decided.model.version, each.source): each for each in windows(store, days)}
+    order = sorted(choices, key=lambda key: (key[0] != served, key[1] != "online"))
+    wanted = (k for k in order if params.model in (None, k[0]) and params.source in (None, k[1]))
+    found = list(findings.about_reviewers(load, reviewers(store) if caller.role == "admin" else []))
+    shown: dict[str, object] = {"report": None}
+    if key := next(wanted, None):
+        window = choices[key]
+        report = report_on(store, window, days)
+        found[:0] = findings.about_groups(report, window.recent())
+        shown = {
+            "report": report,
+            "plots": _plots(report),
+            "trend": window.trend(),
+            "labels": window.decided.model.labels,
+            "outcomes": int(window.arrived.cube[..., :2].sum()),
+            "missing_outcomes": missing_outcomes(*report.stages.values()),
+        }
     return render(
         request,
         store,
         "overview.html",
         served=served,
         days=days,
-        reports=reports,
-        report=report,
-        plots=report and _plots(report),
-        labels=report and store.summary(report.model).labels,
-        missing_outcomes=report and missing_outcomes(*report.stages.values()),
+        choices=order,
+        findings=sorted(found, key=lambda finding: not finding.urgent),
+        workload=load,
         least=LEAST_ROWS,
-        length=length,
-        oldest=oldest,
+        **shown,
     )
 
 

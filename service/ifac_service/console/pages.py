@@ -1,4 +1,4 @@
-"""What all pages share: the templates, the headers, links, and the page for errors."""
+"""What all pages share: the templates, the headers, links and cookies."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,6 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from litestar import MediaType, Request, Response
 from litestar.types import Method
 
-from ifac_service.api.errors import as_problem, headers_for
 from ifac_service.api.routing import Handler, Roles, Routes
 from ifac_service.api.state import app_state
 from ifac_service.auth.sessions import SESSION_COOKIE
@@ -18,6 +17,7 @@ from ifac_service.console import wording
 from ifac_service.console.forms import TOKEN_COOKIE, new_token
 from ifac_service.domain.identity import ANYONE
 from ifac_service.store.store import Store
+from ifac_service.store.verdicts import verdict_numbered
 
 Page = Response[str]
 PageRequest = Request[Any, Any, Any]
@@ -25,12 +25,14 @@ HOME = "/console"
 HEADERS = {
     "content-security-policy": (
         "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; "
-        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     # Addresses hold ids. With `no-referrer`, browsers would also blank the Origin of our own forms.
     "referrer-policy": "same-origin",
 }
-_RETURNABLE = re.compile(r"/console(/(case|overview|rules))?(\?[!-~]*)?")
+_RETURNABLE = re.compile(r"/console(/(case|search|overview|rules|reviewers|activity))?(\?[!-~]*)?")
+#: What the next page says, once: the number of a verdict that was saved, or a key of `UNDONE`.
+_NOTICE_COOKIE = "ifac_notice"
 
 
 def link(page: str = "", /, **fields: object) -> str:
@@ -49,7 +51,7 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters.update(wording.FILTERS)
-_templates.globals.update(link=link, REASONS=wording.REASONS)
+_templates.globals.update(link=link, REASONS=wording.REASONS, UNDONE=wording.UNDONE)
 
 
 class Pages(Routes):
@@ -63,17 +65,55 @@ class Pages(Routes):
 
 
 def render(
-    request: PageRequest, store: Store, template: str, status: int = 200, **values: object
+    request: PageRequest, store: Store, template: str, status: int = 200, /, **values: object
 ) -> Page:
-    """A page, with the banner that says when decisions are paused."""
+    """A page, with the banner that says when decisions are paused, and any notice that is due."""
     paused, changed = store.pause()
-    return _html(request, template, status, paused=paused, pause_changed=changed, **values)
+    notice = request.cookies.get(_NOTICE_COOKIE, "")
+    saved = verdict_numbered(store, int(notice)) if re.fullmatch("[0-9]{1,18}", notice) else None
+    shared = {
+        "paused": paused,
+        "pause_changed": changed,
+        "saved": saved if saved and saved.reviewer == request.user.name else None,
+        "undone": wording.UNDONE.get(notice),
+    }
+    page = render_alone(request, template, status, **shared | values)
+    if notice:
+        page.delete_cookie(_NOTICE_COOKIE, path=HOME)
+    return page
 
 
-def redirect(address: str) -> Page:
-    """Sends the browser on, with a GET."""
+def render_alone(request: PageRequest, template: str, status: int, **values: object) -> Page:
+    """A page that needs nothing from the database, which may be down."""
+    caller = request.scope.get("user")
+    token = request.cookies.get(TOKEN_COOKIE) or new_token()
+    shared = {
+        "caller": caller,
+        "signed_in": caller != ANYONE and bool(request.cookies.get(SESSION_COOKIE)),
+        "token": token,
+        "product": app_state(request.scope).model.spec.name if caller else None,
+        "paused": False,
+        "saved": None,
+        "undone": None,
+        "filters": {},
+    }
+    html = _templates.get_template(template).render(shared | values)
+    page = Response(html, status_code=status, headers=HEADERS, media_type=MediaType.HTML)
+    if token != request.cookies.get(TOKEN_COOKIE):
+        set_cookie(request, page, TOKEN_COOKIE, token)
+    return page
+
+
+def redirect(address: str, status: int = 303) -> Page:
+    """Sends the browser on: with a GET or, if the status is 307, with the same form."""
     headers = HEADERS | {"location": address}
-    return Response("", status_code=303, headers=headers, media_type=MediaType.TEXT)
+    return Response("", status_code=status, headers=headers, media_type=MediaType.TEXT)
+
+
+def with_notice(request: PageRequest, page: Page, notice: int | str) -> Page:
+    """Has the next page confirm a verdict by its number, or say what was left undone."""
+    set_cookie(request, page, _NOTICE_COOKIE, str(notice), 600)
+    return page
 
 
 def own_page(address: str) -> str:
@@ -81,50 +121,18 @@ def own_page(address: str) -> str:
     return address if _RETURNABLE.fullmatch(address) else HOME
 
 
-def sign_in_page(request: PageRequest, status: int, back: str, refusal: str | None = None) -> Page:
-    """The form that asks for a key, and then leads to `back`."""
-    return _html(request, "sign_in.html", status, back=own_page(back), refusal=refusal)
-
-
-def error_page(request: PageRequest, error: Exception) -> Page:
-    """The console's exception handler. It reads nothing from the database, which may be down."""
-    problem = as_problem(error)
-    query = request.scope["query_string"].decode("latin-1")
-    here = f"{request.scope['path']}?{query}" if query else request.scope["path"]
-    if problem.status == 401:
-        page = sign_in_page(request, 401, here)
-    else:
-        back = own_page(here) if request.method == "POST" else HOME
-        page = _html(request, "error.html", problem.status, problem=problem, back=back)
-    page.headers.update(headers_for(error))
-    return page
+def is_https(request: PageRequest) -> bool:
+    """The browser's own Origin tells of HTTPS, even behind a proxy that does not."""
+    headers = (request.headers.get(each, "") for each in ("x-forwarded-proto", "origin"))
+    return any(sign.lower().startswith("https") for sign in (request.scope["scheme"], *headers))
 
 
 def set_cookie(
     request: PageRequest, page: Page, name: str, value: str, seconds: int | None = None
 ) -> None:
     """Sets a cookie that only the console gets, and no script can read."""
-    # The browser's own Origin tells of HTTPS, even behind a proxy that does not.
-    headers = (request.headers.get(each, "") for each in ("x-forwarded-proto", "origin"))
-    secure = any(sign.lower().startswith("https") for sign in (request.scope["scheme"], *headers))
+    secure = is_https(request)
     # Lax lets a link in a message open a case. Other sites' forms are refused in any event.
     page.set_cookie(
         name, value, max_age=seconds, path=HOME, secure=secure, httponly=True, samesite="lax"
     )
-
-
-def _html(request: PageRequest, template: str, status: int, **values: object) -> Page:
-    caller = request.scope.get("user")
-    token = request.cookies.get(TOKEN_COOKIE) or new_token()
-    shared = {
-        "caller": caller,
-        "signed_in": caller != ANYONE and bool(request.cookies.get(SESSION_COOKIE)),
-        "token": token,
-        "paused": False,
-        "product": app_state(request.scope).model.spec.name if caller else None,
-    }
-    html = _templates.get_template(template).render(shared | values)
-    page = Response(html, status_code=status, headers=HEADERS, media_type=MediaType.HTML)
-    if token != request.cookies.get(TOKEN_COOKIE):
-        set_cookie(request, page, TOKEN_COOKIE, token)
-    return page

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
@@ -16,8 +17,8 @@ from ifac.workflows.fit import fit
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.records import Outcome, PredictRequest
 from ifac_service.store.outcomes import record_outcomes
-from ifac_service.store.reviews import add_verdict
 from ifac_service.store.store import Store
+from ifac_service.store.verdicts import add_verdict
 
 HERE = Path(__file__).parent
 #: The rows that are kept from `fit`, to be decided.
@@ -25,10 +26,19 @@ HISTORY = 8000
 NOTE = "Simulated for the demo: this verdict is the person's true label."
 
 
-def set_up(out: Path, database_url: str, progress: Callable[[str], None]) -> str:
-    """Writes the model folder and the database, and returns curl's arguments for one request."""
+def set_up(out: Path, kept: Path, database_url: str, progress: Callable[[str], None]) -> str:
+    """Writes the model folder and the database, and returns curl's arguments for one request.
+
+    The spec and the rows that it fits on go to `kept`, unless that has such files already.
+    """
     spec = read_spec(HERE / "adult.toml")
     frame = read_table(HERE / "adult.csv.gz", spec.fit_columns).sample(frac=1, random_state=0)
+    kept.mkdir(parents=True, exist_ok=True)
+    for name in ("adult.toml", "CREDIT.md"):
+        if not (kept / name).exists():
+            shutil.copyfile(HERE / name, kept / name)
+    if not (kept / "adult.csv").exists():
+        frame.iloc[HISTORY:].to_csv(kept / "adult.csv", index=False)
     fitted, _ = fit(frame.iloc[HISTORY:], spec, progress)
     fitted.save(out)
     progress("Deciding about some people")

@@ -4,6 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 SECOND = 10**9
 HOUR = 3600 * SECOND
+#: Later than every time.
+NEVER = 2**63 - 1
 #: The years that a stored time can be in.
 YEARS = range(1900, 2201)
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

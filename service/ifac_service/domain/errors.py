@@ -60,6 +60,10 @@ class NoRoomForUpload(RequestError):
     """The temporary folder or the database has no room for a job."""
 
 
+class ProviderUnavailable(RequestError):
+    """The identity provider does not answer."""
+
+
 class DatabaseError(IfacError):
     """A statement failed. The message quotes no data, so it can be logged."""
 

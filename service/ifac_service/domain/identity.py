@@ -12,6 +12,8 @@ class Caller:
 
     name: str
     role: Role
+    #: Whether the sensitive columns are hidden from this reviewer.
+    blind: bool = False
 
     @property
     def reviews(self) -> bool:

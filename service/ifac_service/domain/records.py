@@ -15,7 +15,7 @@ from ifac_service.domain.field_types import Id, LabelText, Metadata, Text
 
 #: Where a decision came from: a request, or a row of a job.
 Source = Literal["online", "job"]
-EventKind = Literal["pause", "resume"]
+EventKind = Literal["open", "pause", "resume", "export", "erase", "purge"]
 JobStatus = Literal["queued", "running", "done", "failed", "cancelled"]
 ReasonName = Literal[*Reason.__members__]  # type: ignore[valid-type]
 
@@ -69,6 +69,7 @@ class Event(NamedTuple):
     time: int
     kind: EventKind
     actor: str
+    detail: str | None = None
 
 
 class Outcome(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -89,8 +90,9 @@ class QueueFilter(Struct, forbid_unknown_fields=True):
 
     reason: ReasonName | None = None
     group: Annotated[str, Meta(pattern=r"^[^\x00]*$")] | None = None
-    #: The id of the rule that the explanation leads with.
+    #: The id of the rule that the explanation leads with or, with `any_rule`, lists anywhere.
     rule: Text | None = None
+    any_rule: bool = False
     min_age_hours: Annotated[float, Meta(ge=0, le=1e6)] | None = None
 
 
@@ -106,6 +108,8 @@ class Case(Struct):
     rule: str | None
     #: The reviewer who holds the case.
     claimed_by: str | None
+    claimed_until: datetime | None
+    due: datetime
 
 
 class Verdict(Struct, omit_defaults=True):

@@ -7,6 +7,7 @@ from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ifac.core.errors import IfacError
+from ifac_service.domain.deadlines import Deadlines
 
 
 class Settings(BaseSettings):
@@ -30,6 +31,25 @@ class Settings(BaseSettings):
     window_days: int = Field(7, ge=1, le=366)
     #: The share of automated decisions that join the review queue, for audit.
     audit_rate: float = Field(0.0, ge=0, le=1)
+    #: How long a possibly unfair case, and any other, may wait for its verdict.
+    unfair_due_hours: float = Field(Deadlines.unfair_hours, gt=0, le=10_000)
+    due_hours: float = Field(Deadlines.other_hours, gt=0, le=10_000)
+    #: Hides the sensitive columns from the role `review`.
+    hide_sensitive: bool = False
+    #: Single sign-on is on if this is set.
+    oidc_issuer: str = ""
+    oidc_client_id: str = ""
+    oidc_client_secret: str = Field("", repr=False)
+    oidc_scopes: str = "openid email profile"
+    #: The ID token's claim that holds a person's roles or groups, and the two values that count.
+    oidc_role_claim: str = "roles"
+    oidc_review_role: str = "ifac-review"
+    oidc_admin_role: str = "ifac-admin"
+
+    @property
+    def deadlines(self) -> Deadlines:
+        """When cases are due."""
+        return Deadlines(self.unfair_due_hours, self.due_hours)
 
 
 def read_settings(**overrides: Any) -> Settings:

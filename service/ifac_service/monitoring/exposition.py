@@ -11,7 +11,7 @@ from ifac.core.stages import Stage
 from ifac_service.monitoring import counters
 from ifac_service.monitoring.fairness import Report, over_window
 from ifac_service.monitoring.readiness import Readiness
-from ifac_service.store.reviews import backlog
+from ifac_service.store.queue import MOST_COUNTED, backlog, count_overdue
 from ifac_service.store.store import Store
 
 _RATES = {
@@ -45,6 +45,7 @@ _HELP = {
     "rule_hits": "Decisions in the window that the rule matched",
     "review_queue_length": "Open cases",
     "review_queue_age_seconds": "Age of the oldest open case",
+    "review_queue_overdue": f"Open cases that are past their due time, up to {MOST_COUNTED:,}",
     "paused": "1 while automated decisions are paused",
     "database_up": "1 if this scrape could read the database",
     "database_writable": "1 if this replica can commit to the database",
@@ -96,6 +97,7 @@ def exposition(store: Store, readiness: Readiness, served: str, window_days: int
     length, age = backlog(store)
     gauges.set("review_queue_length", length, {})
     gauges.set("review_queue_age_seconds", age, {})
+    gauges.set("review_queue_overdue", min(count_overdue(store), MOST_COUNTED), {})
     gauges.set("paused", store.pause()[0], {})
     return _text(gauges, served, up=True, writable=readiness.is_ready())
 

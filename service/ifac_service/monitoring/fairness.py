@@ -1,10 +1,8 @@
 """Each group's rates at the three stages, over the sliding window or any past period."""
 
-import time
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 
 import numpy as np
 
@@ -15,19 +13,16 @@ from ifac.core.rates import (
     Outcomes,
     Rate,
     drift,
-    group_rates,
     rate,
 )
 from ifac.core.stages import Counts, Stage
 from ifac_service.domain.clock import HOUR
+from ifac_service.monitoring.window import Window, window_start, windows
 from ifac_service.store import rollups
 from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.periods import Period
-from ifac_service.store.rollups import LABELS, MILLIONTHS, STAGES, Bucket, Rollup
+from ifac_service.store.rollups import LABELS, MILLIONTHS, STAGES, Rollup
 from ifac_service.store.store import Store
-
-#: A group's recent PDR rests on its latest whole hours that hold this many automated decisions.
-RECENT = 600
 
 _automated = STAGES["automated"]
 _verdict = np.broadcast_to(LABELS, _automated.shape)
@@ -42,7 +37,7 @@ class Drift:
     pdr: float | None
     fnr: float | None
     #: Of the latest decisions alone, in which a fresh change is not diluted by the window.
-    #: None until the group has `RECENT` of them.
+    #: None until the group has `window.RECENT` of them.
     recent_pdr: float | None
 
 
@@ -79,62 +74,22 @@ class Report:
     input_drift: dict[str, float]
 
 
-@dataclass(frozen=True)
-class _WindowTotals:
-    """One model's counts from one source, which are added up from the newest hour back."""
-
-    decided: Rollup
-    arrived: Rollup
-    recent: Rollup
-
-    def extend_recent(self) -> None:
-        """Takes the hours so far as recent, for each group that had too few decisions before."""
-        too_few = self.recent.cube[:, _automated >= 0].sum(axis=(1, 2)) < RECENT
-        self.recent.cube[too_few] = self.decided.cube[too_few]
+def over_window(store: Store, days: int) -> list[Report]:
+    """One for each model and source."""
+    return [report_on(store, window, days) for window in windows(store, days)]
 
 
-def window_start(days: int) -> int:
-    """The window is whole hours: the current one, and `days` before it."""
-    return (time.time_ns() // HOUR - 24 * days) * HOUR
-
-
-def over_window(store: Store, days: int, *, recent_pdr: bool = True) -> list[Report]:
+def report_on(store: Store, window: Window, days: int) -> Report:
     """Error rates count the outcomes that arrived in the window, however old their decisions."""
-    first, end = window_start(days) // HOUR, 2**31 - 1
-    totals: dict[tuple[str, str], _WindowTotals] = {}
-
-    def totals_of(bucket: Bucket) -> _WindowTotals:
-        if (bucket.model, bucket.source) not in totals:
-            model = store.summary(bucket.model)
-            zeros = Rollup.zeros(model), Rollup.zeros(model), Rollup.zeros(model)
-            totals[bucket.model, bucket.source] = _WindowTotals(*zeros)
-        return totals[bucket.model, bucket.source]
-
-    newest_first = rollups.hourly(store, "decided", first, end)
-    for _, one_hour in groupby(newest_first, lambda each: each[0].hour):
-        buckets = set()
-        for bucket, stored in one_hour:
-            totals_of(bucket).decided.add_stored(stored)
-            buckets.add(bucket)
-        if recent_pdr:
-            for bucket in buckets:
-                totals_of(bucket).extend_recent()
-    for bucket, stored in rollups.hourly(store, "arrived", first, end):
-        totals_of(bucket).arrived.add_stored(stored)
-    return [
-        _report(
-            source, each.decided, each.arrived, each.recent, _earlier(store, source, each, first)
-        )
-        for (_, source), each in sorted(totals.items())
-        if each.decided.cube.any() or each.arrived.cube.any()
-    ]
+    earlier = _earlier(store, window, window_start(days) // HOUR)
+    return _report(window.source, window.decided, window.arrived, window.recent(), earlier)
 
 
-def _earlier(store: Store, source: str, window: _WindowTotals, first: int) -> Rollup | None:
+def _earlier(store: Store, window: Window, first: int) -> Rollup | None:
     """A model's decisions before the window's first hour, if outcomes for such have arrived."""
     if window.arrived.cube[..., :2].sum() <= window.decided.cube[..., :2].sum():
         return None
-    return _before(store, window.decided.model.version, source, first)
+    return _before(store, window.decided.model.version, window.source, first)
 
 
 @lru_cache(64)
@@ -150,14 +105,14 @@ def _before(store: Store, version: str, source: str, hour: int) -> Rollup:
 def over_period(period: Period) -> list[Report]:
     """The decisions made in the period, with every outcome that they have by now."""
     totals = sorted(period.totals.items())
-    return [_report(source, counts, counts) for (_, source), counts in totals]
+    return [_report(source, counts, counts, {}) for (_, source), counts in totals]
 
 
 def _report(
     source: str,
     decided: Rollup,
     outcomes: Rollup,
-    recent: Rollup | None = None,
+    recent: Mapping[str, Rate],
     earlier: Rollup | None = None,
 ) -> Report:
     """`earlier` holds the decisions before `decided`, if some of the `outcomes` are theirs."""
@@ -165,7 +120,6 @@ def _report(
     groups = model.grouping.groups
     stages = {name: _stage(name, decided, outcomes, earlier) for name in STAGES}
     rates = {name: stage.groups for name, stage in stages.items()}
-    latest = {} if recent is None else group_rates(groups, _tally(recent.cube, "automated"))
     final = _tally(cube, "final").sum(axis=0)
     judged = cube[:, (_verdict >= 0) & (_proposed >= 0)].sum(axis=(1, 2))
     against = cube[:, (_verdict >= 0) & (_proposed == 1 - _verdict)].sum(axis=(1, 2))
@@ -178,21 +132,24 @@ def _report(
         unseen=rate(decided.unseen, cube.sum()),
         stages=stages,
         baseline=_shown_baseline(model, rates["base"]),
-        drift=_drift(rates["automated"], latest, model.baseline_rates["automated"]),
+        drift=_drift(rates["automated"], recent, model.baseline_rates["automated"]),
         outcome_share={
             name: rate(final[at, :2].sum(), final[at].sum())
             for at, name in enumerate(("unfavourable", "favourable"))
         },
         overruled={g: rate(a, n) for g, a, n in zip(groups, against, judged, strict=True) if n},
         rules={
-            rule: RuleHits(unreviewed + upheld + agreed, upheld + agreed, agreed)
-            for rule, (unreviewed, upheld, agreed) in zip(
-                model.rule_ids, decided.rules.tolist(), strict=True
-            )
-            if unreviewed + upheld + agreed
+            rule: rule_hits(*counts)
+            for rule, counts in zip(model.rule_ids, decided.rules.tolist(), strict=True)
+            if any(counts)
         },
         input_drift=_input_drift(model, decided.items),
     )
+
+
+def rule_hits(unreviewed: int, upheld: int, agreed: int) -> RuleHits:
+    """From a row of `Rollup.rules`."""
+    return RuleHits(unreviewed + upheld + agreed, upheld + agreed, agreed)
 
 
 def _tally(cube: Array, stage: str) -> Array:
@@ -232,10 +189,9 @@ def _scaled(decisions: Array, size: Array) -> Array:
 
 def _drift(
     now: Mapping[str, GroupRates],
-    latest: Mapping[str, GroupRates],
+    recent: Mapping[str, Rate],
     baseline: Mapping[str, GroupRates],
 ) -> dict[str, Drift]:
-    recent = {group: rates.pdr for group, rates in latest.items() if rates.pdr.cases >= RECENT}
     return {
         group: Drift(
             drift(now[group].pdr, then.pdr),

@@ -15,7 +15,6 @@ from ifac.model.explanation import Answer
 from ifac.model.model import Model
 from ifac.policy.checked import Checked
 from ifac.policy.thresholds import Decisions
-from ifac.rules.rule import ID_LENGTH
 from ifac_service.domain.clock import HOUR
 from ifac_service.domain.errors import NotFound
 from ifac_service.domain.records import DecisionRecord, Source
@@ -99,18 +98,29 @@ def append(store: Store, connection: sa.Connection, batch: LogBatch) -> None:
         columns["value_rows"] = rollups.count_values(rollup, batch.decisions, batch.items)
     insert_many(connection, tables.decisions, columns)
     if queued := batch.queued.tolist():
-        groups = model.schema.groups
-        cases = {
-            "timestamp": [now + at for at in queued],
-            "product": [store.product] * len(queued),
-            "reason": [columns["reason"][at] for at in queued],
-            "group": [groups[columns["group"][at]] for at in queued],
-            "rule": [columns["rules"][at][:ID_LENGTH] or None for at in queued],
-        }
-        insert_many(connection, tables.queue, cases)
+        _enqueue(connection, model.schema.groups, columns, queued)
     bucket = rollups.Bucket("decided", now // HOUR, model.version, batch.source)
-    rollups.add(connection, bucket, store.shard, rollup)
+    rollups.add(connection, bucket, store.shard, rollup, rollups.QueueFlow(len(queued)))
     rollups.add_to_queue_length(store, connection, len(queued))
+
+
+def _enqueue(
+    connection: sa.Connection,
+    groups: Sequence[str],
+    logged: Mapping[str, Sequence[Any]],
+    queued: list[int],
+) -> None:
+    cases = {
+        name: [logged[name][at] for at in queued] for name in ("timestamp", "product", "reason")
+    }
+    cases["group"] = [groups[logged["group"][at]] for at in queued]
+    rules = [logged["rules"][at].split() for at in queued]
+    insert_many(connection, tables.queue, cases | {"rule": [r[0] if r else None for r in rules]})
+    if others := [(at, rule) for at, own in enumerate(rules) for rule in own[1:]]:
+        rows = {
+            name: [cases[name][at] for at, _ in others] for name in ("timestamp", "reason", "group")
+        }
+        insert_many(connection, tables.queue_rules, rows | {"rule": [rule for _, rule in others]})
 
 
 def by_ids(
@@ -160,6 +170,12 @@ def as_decisions(model: Model, columns: Mapping[str, Sequence[Any]]) -> Decision
     arrays = {name: np.array(columns[name], dtype) for name, dtype in EVIDENCE_COLUMNS.items()}
     outcome = {name: arrays.pop(name) for name in ("reason", "threshold")}
     return Decisions(**arrays, **outcome, leaning=model.policy.leaning(Checked(**arrays)))
+
+
+def decisions_of(store: Store, record: DecisionRecord) -> Decisions:
+    """Like `as_decisions`, for one record."""
+    columns = {name: [value] for name, value in record._asdict().items()}
+    return as_decisions(store.model(record.model), columns)
 
 
 def answers(store: Store, records: Sequence[DecisionRecord]) -> list[Answer]:

@@ -14,9 +14,9 @@ from ifac_service.domain.identity import Caller
 from ifac_service.domain.records import DecisionRecord, History, Verdict
 from ifac_service.store import decision_log
 from ifac_service.store.database import big
-from ifac_service.store.reviews import verdicts_of
 from ifac_service.store.store import Store
 from ifac_service.store.tables import decisions
+from ifac_service.store.verdicts import verdicts_of
 
 
 def history_of(store: Store, record: DecisionRecord, caller: Caller) -> History:
@@ -33,8 +33,7 @@ def reasons_of(store: Store, record: DecisionRecord) -> Reasons:
     """The reasons for a refusal, from the model version that decided."""
     model, cells = store.model(record.model), msgspec.json.decode(record.features)
     rows = model.schema.gather([cells], [model.schema.encode_cells(cells)])
-    logged = decision_log.as_decisions(model, {k: [v] for k, v in record._asdict().items()})
-    (found,) = model.reasons_for_rows(rows, [cells], logged)
+    (found,) = model.reasons_for_rows(rows, [cells], decision_log.decisions_of(store, record))
     if record.verdict is None or record.verdict == record.prediction:
         return found
     verdict = model.schema.labels[record.verdict]
@@ -42,16 +41,40 @@ def reasons_of(store: Store, record: DecisionRecord) -> Reasons:
 
 
 def of_subject(
-    store: Store, subject: str, caller: Caller, after: int, limit: int
-) -> tuple[list[History], int | None]:
+    store: Store, subject: str, owner: str | None, after: int, limit: int
+) -> tuple[list[DecisionRecord], int | None]:
     """A page of a subject's decisions, oldest first, and the cursor for the next, if any."""
     query = _after(store, after).where(decisions.c.subject == subject).limit(limit + 1)
-    if caller.owner:
-        query = query.where(decisions.c.caller == caller.owner)
+    if owner:
+        query = query.where(decisions.c.caller == owner)
     with store.read() as connection:
         records = [DecisionRecord._make(row) for row in connection.execute(query)]
     cursor = records[limit - 1].timestamp if records[limit:] else None
-    return histories(store, records[:limit], caller.reviews), cursor
+    return records[:limit], cursor
+
+
+def timestamps_of(store: Store, subject: str, start: int, end: int) -> Sequence[int]:
+    """Those of a subject's decisions in a period."""
+    query = _after(store, start - 1).with_only_columns(decisions.c.timestamp)
+    query = query.where(decisions.c.subject == subject, decisions.c.timestamp < big(end))
+    with store.read() as connection:
+        return connection.scalars(query).all()
+
+
+def search(store: Store, text: str, before: int, limit: int) -> list[DecisionRecord]:
+    """The newest decisions before a time whose id, subject or job row's id is this text."""
+    log, trimmed = decisions.c, text.strip()
+    own = decision_log.SELECT_RECORDS.where(log.product == store.product)
+    queries = (
+        own.where(log.id.in_([text, trimmed])),
+        own.where(log.row_id == trimmed, log.row_id != log.subject),
+        own.where(log.subject == trimmed, log.timestamp < big(before))
+        .order_by(log.timestamp.desc())
+        .limit(limit),
+    )
+    with store.read() as connection:
+        found = {DecisionRecord._make(row) for q in queries for row in connection.execute(q)}
+    return sorted((each for each in found if each.timestamp < before), reverse=True)[:limit]
 
 
 def histories(store: Store, records: Sequence[DecisionRecord], for_reviewer: bool) -> list[History]:

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from ifac_service.domain.clock import HOUR, SECOND
 from ifac_service.domain.records import Source
+from ifac_service.store import queue
 from ifac_service.store.chunk_format import without_subject
 from ifac_service.store.database import big, upsert
 from ifac_service.store.jobs import drop_abandoned_input, is_storing_upload
@@ -22,7 +23,6 @@ from ifac_service.store.tables import (
     model_files,
     model_summaries,
     products,
-    queue,
     rollups,
     verdicts,
 )
@@ -53,6 +53,10 @@ class Purged:
     decisions: int
     models: list[str]
     scrubbed: bool
+
+    def in_words(self, days: float) -> str:
+        """For the record of events."""
+        return f"Decisions purged: {self.decisions:,}, older than {days:g} days."
 
 
 def erase(store: Store, subject: str) -> Erased:
@@ -155,8 +159,7 @@ def _delete(store: Store, chosen: sa.ColumnElement[bool]) -> int:
                 sa.delete(decisions).where(decisions.c.timestamp.in_(found))
             ).rowcount
             connection.execute(sa.delete(verdicts).where(verdicts.c.timestamp.in_(found)))
-            leaving = sa.delete(queue).where(queue.c.timestamp.in_(found))
-            changes.leave_queue(connection.execute(leaving).rowcount)
+            changes.leave_queue(queue.remove(connection, found))
             changes.write(connection)
         after = max(found)
 

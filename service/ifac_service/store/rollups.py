@@ -5,11 +5,11 @@ however many groups, rules and features the commit touches.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import sqlalchemy as sa
@@ -71,6 +71,14 @@ class Bucket(NamedTuple):
     source: Source
 
 
+class QueueFlow(NamedTuple):
+    """The cases that joined the queue, that verdicts closed, and that were overdue when closed."""
+
+    joined: int = 0
+    closed: int = 0
+    late: int = 0
+
+
 @dataclass(frozen=True)
 class Rollup:
     """A model's counters in one vector. Its parts are views that can be written.
@@ -85,6 +93,13 @@ class Rollup:
     def zeros(cls, model: ModelSummary) -> "Rollup":
         """The model's counters, with nothing counted."""
         return cls(model, np.zeros(_starts(model)[-1], np.int64))
+
+    @classmethod
+    def of(cls, model: ModelSummary, positions: Array, counts: Array) -> "Rollup":
+        """The sum of what `unpack` gives."""
+        total = cls.zeros(model)
+        np.add.at(total.vector, positions, counts)
+        return total
 
     @property
     def cube(self) -> Array:
@@ -151,6 +166,15 @@ class Rollup:
         return np.concatenate([positions, self.vector[positions]]).astype("<i8").tobytes()
 
 
+def unpack(stored: Sequence[bytes]) -> tuple[Array, Array, Array]:
+    """The positions and the counts in many stored roll-ups, and how many each of them has."""
+    halves = [(memoryview(each), len(each) // 2) for each in stored]
+    positions = b"".join([data[:half] for data, half in halves])
+    counts = b"".join([data[half:] for data, half in halves])
+    sizes = np.array([half // 8 for _, half in halves], int)
+    return np.frombuffer(positions, "<i8"), np.frombuffer(counts, "<i8"), sizes
+
+
 def _starts(model: ModelSummary) -> tuple[int, ...]:
     grouping = model.grouping
     return _layout(len(grouping.groups), len(model.rule_ids), model.offsets[-1], len(grouping.keys))
@@ -200,12 +224,14 @@ def of_new_decisions(store: Store, model: Model, decisions: Decisions, items: Ar
     return counts
 
 
-def add(connection: sa.Connection, bucket: Bucket, shard: int, rollup: Rollup) -> None:
+def add(
+    connection: sa.Connection, bucket: Bucket, shard: int, rollup: Rollup, flow: QueueFlow
+) -> None:
     """Adds counts to a stored roll-up. Afterwards `rollup` holds the sum, so do not reuse it."""
     # The first statement also locks the row, until the transaction ends.
     ((stored,),) = run(connection, _READ_OR_CREATE, *bucket, shard, b"").fetchall()
     rollup.add_stored(stored)
-    run(connection, _WRITE, rollup.stored(), *bucket, shard)
+    run(connection, _WRITE, rollup.stored(), *flow, *bucket, shard)
 
 
 _READ_OR_CREATE = (
@@ -214,7 +240,7 @@ _READ_OR_CREATE = (
     "RETURNING counts"
 )
 _WRITE = (
-    "UPDATE rollups SET counts = ? "
+    "UPDATE rollups SET counts = ?, joined = joined + ?, closed = closed + ?, late = late + ? "
     "WHERE clock = ? AND hour = ? AND model = ? AND source = ? AND shard = ?"
 )
 
@@ -239,6 +265,7 @@ class Changes:
         self._steps: dict[Bucket, dict[tuple[Kind, str], list[int]]] = defaultdict(
             lambda: defaultdict(lambda: [0, 0])
         )
+        self._flows: dict[Bucket, QueueFlow] = defaultdict(QueueFlow)
         self._closed = 0
 
     def move(
@@ -253,19 +280,27 @@ class Changes:
         self._count(record, -1)
         self._count(record._replace(verdict=verdict, outcome=outcome, arrived=arrived), 1)
 
+    def close(self, record: DecisionRecord, now: int) -> None:
+        """Counts a case that a verdict has closed."""
+        late = now > record.timestamp + self._store.deadlines.allowance(record.reason)
+        bucket = Bucket("arrived", now // HOUR, record.model, record.source)
+        flow = self._flows[bucket]
+        self._flows[bucket] = QueueFlow(0, flow.closed + 1, flow.late + late)
+        self.leave_queue(1)
+
     def leave_queue(self, cases: int) -> None:
-        """Counts cases that were closed or deleted."""
+        """Counts cases that are no longer open."""
         self._closed += cases
 
     def write(self, connection: sa.Connection) -> None:
         """Stores the changes. Call it last in the transaction."""
         # In one order everywhere, so that two writers cannot deadlock.
-        for bucket in sorted(self._steps):
+        for bucket in sorted(self._steps.keys() | self._flows.keys()):
             rollup = Rollup.zeros(self._store.summary(bucket.model))
             for (kind, rules), (count, millionths) in self._steps[bucket].items():
                 rollup.count(kind, count, None if kind.prediction < 0 else millionths / MILLIONTHS)
                 count_rules(self._store, rollup, rules, kind, count)
-            add(connection, bucket, self._store.shard, rollup)
+            add(connection, bucket, self._store.shard, rollup, self._flows[bucket])
         add_to_queue_length(self._store, connection, -self._closed)
 
     def _count(self, record: DecisionRecord, step: int) -> None:
@@ -284,14 +319,25 @@ class Changes:
 def hourly(
     store: Store, clock: Clock, first: int, end: int, model: str | None = None
 ) -> Iterator[tuple[Bucket, bytes]]:
-    """The stored roll-ups from hour `first` up to hour `end`, newest first; perhaps one model's."""
+    """The stored roll-ups from hour `first` up to hour `end`; perhaps only one model's."""
     query = sa.select(*rollups.c[Bucket._fields], rollups.c.counts).where(
         rollups.c.clock == clock, rollups.c.hour.between(first, end - 1)
     )
     query = query.where(rollups.c.model.in_([model] if model else versions_of(store.product)))
     with store.read() as connection:
-        rows = connection.execute(query.order_by(rollups.c.hour.desc())).all()
+        rows = connection.execute(query).all()
     return ((Bucket(*bucket), stored) for *bucket, stored in rows)
+
+
+def queue_flow(store: Store, first: int) -> QueueFlow:
+    """From the hour `first` on."""
+    query = sa.select(*(sa.func.sum(rollups.c[name]) for name in QueueFlow._fields)).where(
+        rollups.c.clock.in_(get_args(Clock)),
+        rollups.c.hour >= first,
+        rollups.c.model.in_(versions_of(store.product)),
+    )
+    with store.read() as connection:
+        return QueueFlow._make(int(each or 0) for each in connection.execute(query).one())
 
 
 def queue_length(store: Store, connection: sa.Connection) -> int:

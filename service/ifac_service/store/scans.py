@@ -9,10 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from ifac.model.model import Model
-from ifac_service.domain.records import Event
 from ifac_service.store.database import big, run
 from ifac_service.store.store import Store
-from ifac_service.store.tables import decisions, events
+from ifac_service.store.tables import decisions
 
 #: A page has at most so many decisions, and so many of their features.
 PAGE_ROWS, PAGE_CELLS = 20_000, 400_000
@@ -68,14 +67,3 @@ def latest_version(store: Store, start: int, end: int) -> str | None:
     with store.read() as connection:
         version: str | None = connection.scalar(query.limit(1))
     return version
-
-
-def pause_events(store: Store, start: int, end: int) -> list[Event]:
-    """The turns of the pause switch in the period, after any pause that was on when it began."""
-    turns = sa.select(*events.c[Event._fields]).where(events.c.kind.in_(["pause", "resume"]))
-    turns = turns.where(events.c.product == store.product)
-    before = turns.where(events.c.time < big(start)).order_by(events.c.time.desc()).limit(1)
-    within = turns.where(events.c.time >= big(start), events.c.time < big(end))
-    with store.read() as connection:
-        earlier = [Event(*row) for row in connection.execute(before) if row.kind == "pause"]
-        return earlier + [Event(*row) for row in connection.execute(within.order_by(events.c.time))]

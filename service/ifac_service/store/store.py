@@ -15,6 +15,7 @@ from ifac.core.spec import Spec
 from ifac.model.model import Model
 from ifac.model.model_folder import Files, product_of, read_manifest
 from ifac_service.domain.clock import as_datetime
+from ifac_service.domain.deadlines import Deadlines
 from ifac_service.domain.records import Event
 from ifac_service.domain.settings import Settings
 from ifac_service.store import products, tables
@@ -36,6 +37,7 @@ class Store(Database):
 
     def __init__(self, url: str, timeout: float = TIMEOUT) -> None:
         super().__init__(url, timeout)
+        self.deadlines = Deadlines()
         self.product = products.FIRST
         self._served: dict[str, Model] = {}
         self._served_files: dict[str, Files] = {}

@@ -132,6 +132,11 @@ rollups = Table(
     Column("source", Text, primary_key=True),
     Column("shard", SmallInteger, primary_key=True),
     _required("counts", LargeBinary),
+    # The cases that joined the queue in this hour, that a verdict closed, and that were late then.
+    *(
+        Column(name, Integer, nullable=False, server_default="0")
+        for name in ("joined", "closed", "late")
+    ),
 )
 
 queue = Table(
@@ -152,6 +157,19 @@ queue = Table(
     _sparse_index("queue_rule", "rule", "product", "reason", "timestamp"),
     _sparse_index("queue_rule_group", "rule", "group", "product", "reason", "timestamp"),
     _sparse_index("queue_claimed", "claimed_by"),
+)
+
+#: The rules that an open case lists after its leading one, as only the paper's method does.
+queue_rules = Table(
+    "queue_rules",
+    metadata,
+    _timestamp(),
+    Column("rule", Text, primary_key=True),
+    _required("reason", SmallInteger),
+    _required("group", Text),
+    Index("queue_rules_reason", "rule", "reason", "timestamp"),
+    Index("queue_rules_group", "rule", "group", "reason", "timestamp"),
+    sqlite_with_rowid=False,
 )
 
 #: The sum over a product's `Store.queue_shards` is the number of its open cases.
@@ -178,6 +196,20 @@ verdicts = Table(
     Column("replaces", BigInteger),
     Index("verdicts_key", "timestamp"),
     Index("verdicts_caller", "caller", "number"),
+)
+
+#: Each reviewer's verdicts, by month and kind of case: see `review_counts.py`.
+review_counts = Table(
+    "review_counts",
+    metadata,
+    Column("month", Integer, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("reviewer", Text, primary_key=True),
+    Column("stated", Text, primary_key=True),
+    Column("recommended", SmallInteger, primary_key=True),
+    Column("kind", SmallInteger, primary_key=True),
+    *(_required(name, BigInteger) for name in ("verdicts", "refusals", "waits", "seconds")),
+    sqlite_with_rowid=False,
 )
 
 jobs = Table(
@@ -229,8 +261,8 @@ job_errors = Table(
     _required("error", Text),
 )
 
-#: One row each for a product's `Store.switch`; the count of `verdicts`; whether `keys` were ever
-#: needed; and whether a `scrub` is due.
+#: One row each for a product's `Store.switch`; the count of `verdicts`; the last of them that is
+#: `uncounted` in `review_counts`; whether `keys` were ever needed; and whether a `scrub` is due.
 state = Table(
     "state",
     metadata,
@@ -239,7 +271,7 @@ state = Table(
     Column("note", Text),
 )
 
-#: What operators did, and when.
+#: What reviewers and operators did, and when. It holds nothing of the people decided about.
 events = Table(
     "events",
     metadata,
@@ -248,14 +280,23 @@ events = Table(
     _required("time", BigInteger),
     _required("kind", Text),
     _required("actor", Text),
+    Column("detail", Text),
+    # The decision that was opened or exported.
+    Column("key", BigInteger, key="timestamp"),
+    Index("events_time", "product", "time"),
     Index("events_kind", "product", "kind", "time"),
+    Index("events_actor", "actor", "product", "time"),
+    _sparse_index("events_key", "timestamp", "time", where="key IS NOT NULL"),
 )
 
 sessions = Table(
     "sessions",
     metadata,
-    # Hashes of the console's cookie, and of the key that signed in.
+    # Hashes of the console's cookie, and of the key or the single sign-on settings that signed in.
     Column("token", Text, primary_key=True),
     Column("key", Text, key="key_hash", nullable=False),
     _required("expires", BigInteger),
+    # Who the identity provider said it is.
+    Column("name", Text),
+    Column("role", Text),
 )

@@ -38,3 +38,10 @@ def page(browser):
         page.on("console", lambda m: "Content Security" in m.text and faults.append(m.text))
         yield page
     assert not faults
+
+
+@pytest.fixture
+def plain_page(browser):
+    """A tab without JavaScript."""
+    with browser.new_context(java_script_enabled=False) as context:
+        yield context.new_page()

@@ -2,6 +2,8 @@
 
 import html
 import re
+import sqlite3
+from contextlib import closing
 from urllib.parse import urlencode
 
 import httpx
@@ -17,6 +19,23 @@ def person(model, reason, **values):
         return PEOPLE[0] | {"job": "Pilot"}
     alike = (each for each in PEOPLE if values.items() <= each.items())
     return next(each for each in alike if model.explain(each)["reason"] == reason)
+
+
+def queued(site, model, *reasons):
+    return [site.predict(person(model, reason))["id"] for reason in reasons]
+
+
+def decision(site, id):
+    return site.ok("GET", f"/decisions/{id}")
+
+
+def run_sql(server, statement):
+    with closing(sqlite3.connect(server.folder / "ifac.db", timeout=30)) as database, database:
+        database.execute(statement)
+
+
+def expire_sessions(server):
+    run_sql(server, "UPDATE sessions SET expires = 1")
 
 
 def case_path(id):
@@ -38,6 +57,11 @@ def visit(page, server, path, name="review"):
 def click(page, name):
     with page.expect_navigation():
         page.get_by_role("button", name=name).click()
+
+
+def follow(page, name):
+    with page.expect_navigation():
+        page.get_by_role("link", name=name).first.click()
 
 
 def press(page, key):

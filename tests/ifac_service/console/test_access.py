@@ -7,8 +7,9 @@ import sqlalchemy as sa
 
 from harness.servers import wait_for
 from ifac_service.auth.keys import add_key, revoke_keys
-from ifac_service.auth.sessions import session_key, start_session
+from ifac_service.domain.clock import HOUR
 from ifac_service.routes import CONSOLE
+from ifac_service.store.sessions import Session, add_session, find_session
 from ifac_service.store.store import Store
 from ifac_service.store.tables import sessions
 from tests.ifac_service.console.support import case_path, person, send_key, token_in, visitor
@@ -25,7 +26,8 @@ def client(site):
 
 def test_only_signing_in_and_the_assets_need_no_key():
     public = {route.path.rpartition("/")[2] for route in ROUTES if route.roles is None}
-    assert public == {"", "sign-in", "sign-out", "style.css", "script.js"}
+    signing = {"sign-in", "sign-on", "signed-on", "sign-out"}
+    assert public == {"", "style.css", "script.js", *signing}
 
 
 def test_no_page_lets_in_a_stranger_or_a_score_or_monitor_key(site, client):
@@ -111,8 +113,10 @@ def test_a_form_needs_its_own_token_and_our_own_site(site, model, client):
     assert client.post(case_path(id), data=fields | {"token": token}).status_code == 303
 
 
-def test_a_reviewer_cannot_pause(site, client):
+def test_a_reviewer_cannot_pause_or_see_the_admins_pages(site, client):
     send_key(client, site.keys["review"])
+    for path in ("/console/reviewers", "/console/activity"):
+        assert client.get(path).status_code == 403
     form = {"token": token_in(client.get("/console")), "paused": "true"}
     assert client.post("/console/pause", data=form).status_code == 403
     assert not site.ok("GET", "/pause")["paused"]
@@ -134,15 +138,15 @@ def test_revoking_a_key_ends_its_session(site, client):
 
 
 def test_a_session_expires_and_is_then_cleared_away(database_url):
-    key = "hash"
+    session = Session("hash")
     with closing(Store(database_url)) as store:
         store.migrate()
-        token = start_session(store, key)
-        assert (session_key(store, token), session_key(store, token[:-1])) == ("hash", "")
+        add_session(store, "first", session, HOUR)
+        assert (find_session(store, "first"), find_session(store, "firs")) == (session, None)
         with store.write() as connection:
             connection.execute(sa.update(sessions).values(expires=1))
-        assert session_key(store, token) == ""
-        start_session(store, key)
+        assert find_session(store, "first") is None
+        add_session(store, "second", session, HOUR)
         with store.read() as connection:
             assert len(connection.execute(sa.select(sessions)).all()) == 1
 
@@ -159,7 +163,15 @@ def test_a_session_expires_and_is_then_cleared_away(database_url):
         ("/console?group=<b>&rule=<b>&saved=99999999", 200),
         ("/console/overview?model=<b>", 200),
         ("/console/rules?item=<b>", 400),
-        ("/console/rules?page=0", 422),
+        ("/console/rules?page=0", 200),
+        ("/console/rules?page=<b>", 200),
+        ("/console/search?q=<b>", 200),
+        ("/console/search?q=%00", 422),
+        ("/console/activity?about=<b>&actor=<b>", 200),
+        ("/console/reviewers?months=0", 422),
+        ("/console/sign-on", 404),
+        ("/console/<b>", 404),
+        ("/console/next", 405),
         ("/console/rules?page=9", 200),
     ],
 )
@@ -168,3 +180,4 @@ def test_a_bad_address_gets_a_page(site, path, status):
     assert response.status_code == status
     assert response.headers["content-type"].startswith("text/html")
     assert "<b>" not in response.text
+    assert "Expected `" not in response.text

@@ -1,6 +1,7 @@
 """What the pages show, held against the API's figures, in Chromium."""
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from harness.applicants import SPEC, applicants, fitted
@@ -76,14 +77,6 @@ def test_an_unseen_value_is_marked_and_can_be_decided(site, model, page):
     assert site.ok("GET", f"/decisions/{id}")["final_decision"] == "refused"
 
 
-def test_a_known_outcome_shows_only_once_the_case_is_closed(site, model):
-    id = site.predict(person(model, "unseen_value"))["id"]
-    site.ok("POST", "/outcomes", json={"outcomes": [{"id": id, "outcome": "granted"}]})
-    assert "true outcome" not in site.get(case_path(id)).text
-    site.ok("POST", f"/reviews/{id}", json={"decision": "refused"})
-    assert "The true outcome was granted" in site.get(case_path(id)).text
-
-
 def test_any_id_leads_to_its_case_and_markup_stays_text(site, page):
     ids = [MARKUP, "..", "../rules", "a/b?c=d&id=e#f", " 100%25 +é ", "0", "//example.invalid"]
     for id in ids:
@@ -123,14 +116,29 @@ def test_the_overview_plots_the_rates_of_the_api(site, page):
         assert drawn == pytest.approx([rate["lower"], rate["value"], rate["upper"]], abs=0.01)
 
 
-def test_every_page_fits_a_phone_and_requests_only_its_own_origin(site, model, page):
-    id = site.predict(person(model, "unfair_certain"), id="x" * 256)["id"]
+@pytest.mark.parametrize("width", [360, 1440])
+def test_every_page_fits_passes_axe_and_requests_only_its_own_origin(site, model, page, width):
+    id = site.predict(person(model, "unfair_certain"), id="x" * 250 + str(width))["id"]
+    closed = site.predict(person(model, "fair_certain"), subject="s" * 256)["id"]
+    site.ok("POST", f"/reviews/{closed}", json={"decision": "refused"})
+    site.batch(PEOPLE[:200])
     requested = []
     page.on("request", lambda request: requested.append(request.url))
-    page.set_viewport_size({"width": 360, "height": 740})
-    for path in ("/", case_path(id), "/console/overview", "/console/rules", case_path("none")):
+    page.set_viewport_size({"width": width, "height": 740})
+
+    def check():
+        assert page.evaluate("document.documentElement.scrollWidth") == width, page.url
+        found = Axe().run(page).response["violations"]
+        grave = [each for each in found if each["impact"] in ("serious", "critical")]
+        assert [(each["id"], each["nodes"][0]["html"]) for each in grave] == [], page.url
+
+    page.goto(site.url)
+    check()
+    names = "overview", "rules", "reviewers", "activity", f"search?q={'s' * 256}", "none"
+    pages = (f"/console/{name}" for name in names)
+    for path in ("/console?reason=unfair_certain", case_path(id), case_path(closed), *pages):
         visit(page, site, path, "admin")
-        assert page.evaluate("document.documentElement.scrollWidth") == 360, path
+        check()
     assert f"{site.url}/console/style.css" in requested
     assert [url for url in requested if not url.startswith(f"{site.url}/")] == []
 
@@ -154,6 +162,7 @@ def test_the_evidence_is_that_of_the_version_that_decided(model, model_folder, t
         server.predict(features, id="before")
         shown = evidence(server, "before")
     with serving(tmp_path / "newer", tmp_path) as server:
+        assert f"Model {newer.version} has made no decision" in server.get("/console/overview").text
         server.predict(features, id="after")
         assert evidence(server, "after")[1] not in (shown[1], [])
         test = server.ok("GET", "/decisions/after")["explanation"]["situation_test"]
@@ -167,7 +176,7 @@ def test_the_evidence_is_that_of_the_version_that_decided(model, model_folder, t
         expect(page.locator(".heading")).to_contain_text(f"{model.version}, which decided it")
         page.get_by_role("link", name="Overview").click()
         page.get_by_role("link", name=model.version).click()
-        expect(page.locator(".heading")).to_contain_text(model.version)
+        expect(page.get_by_role("status")).to_contain_text(f"{model.version}, which is not the one")
         page.goto(server.url + case_path("before"))
         page.keyboard.press("1")
         click(page, "Save and stay")

@@ -9,20 +9,15 @@ from tests.ifac_service.console.support import (
     PEOPLE,
     case_path,
     click,
+    decision,
+    follow,
     person,
     press,
+    queued,
     sign_in,
     token_in,
     visit,
 )
-
-
-def queued(site, model, *reasons):
-    return [site.predict(person(model, reason))["id"] for reason in reasons]
-
-
-def decision(site, id):
-    return site.ok("GET", f"/decisions/{id}")
 
 
 def test_a_reviewer_signs_in_and_the_verdict_reaches_the_log_and_the_metrics(site, model, page):
@@ -65,12 +60,12 @@ def test_the_keyboard_works_through_a_filtered_queue(site, model, page):
     press(page, "Control+Enter")
     expect(page.locator("h1")).to_contain_text(skipped)
     expect(page.get_by_label("Note")).to_have_value("")
-    press(page, "s")
+    press(page, "Alt+s")
     expect(page.locator("h1")).to_contain_text(last)
     page.keyboard.press("2")
     press(page, "Control+Enter")
     expect(page.locator("h1")).to_contain_text(skipped)
-    press(page, "s")
+    press(page, "Alt+s")
     expect(page.get_by_text("No other case that matches the filters is free")).to_be_visible()
     assert decision(site, first)["review"]["note"] == "2 is not a shortcut in a note"
     verdicts = [decision(site, id)["final_decision"] for id in (first, unseen, skipped, last)]
@@ -83,7 +78,7 @@ def test_a_case_can_be_decided_with_tab_and_no_script(site, model, browser):
         page = context.new_page()
         visit(page, site, case_path(id))
         page.get_by_role("link", name="Go to the verdict").press("Enter")
-        for key in ("Tab", "Space", "Tab", "o", "k", "Tab"):
+        for key in ("Tab", "Tab", "Space", "Tab", "o", "k", "Tab"):
             page.keyboard.press(key)
         press(page, "Enter")
     review = decision(site, id)["review"]
@@ -167,7 +162,7 @@ def test_a_keep_or_a_flip_is_opened_by_its_id_and_overruled(site, model, page, r
     answer = site.predict(person(model, reason))
     visit(page, site, "/console")
     page.get_by_label("Decision id").fill(answer["id"])
-    click(page, "Open")
+    click(page, "Search")
     expect(page.locator("#standing")).to_contain_text(re.compile(f"{said}.* {answer['decision']}"))
     page.get_by_role("radio", name="overrules IFAC").check()
     click(page, "Save the verdict")
@@ -183,7 +178,7 @@ def test_filters_and_paging_list_what_the_api_lists(site, model, page):
     visit(page, site, "/console")
     page.get_by_label("Reason").select_option(label="Possibly unfair")
     page.get_by_label("Group").select_option(label="sex=Female, race=White")
-    page.get_by_label("Leading rule").select_option(wanted[0]["rule"])
+    page.get_by_label("Rule").select_option(wanted[0]["rule"])
     click(page, "Filter")
     listed = page.locator("tbody th").all_inner_texts()
     with page.expect_navigation():
@@ -211,3 +206,46 @@ def test_an_admin_pauses_and_resumes(site, page):
         click(page, "Resume automated decisions")
     assert answer["reason"] == "paused" != site.predict(PEOPLE[0])["reason"]
     expect(page.locator(".banner")).to_have_count(0)
+
+
+def test_possibly_unfair_cases_come_first_even_for_a_reviewer_who_has_skipped(site, model, page):
+    skipped, uncertain, last = queued(site, model, *["unseen_value"] * 3)
+    visit(page, site, "/console")
+    press(page, "r")
+    expect(page.locator("h1")).to_contain_text(skipped)
+    press(page, "Alt+s")
+    expect(page.locator("h1")).to_contain_text(uncertain)
+    (unfair,) = queued(site, model, "unfair_certain")
+    assert site.get("/console").text.index(unfair) < site.get("/console").text.index(skipped)
+    for following in (unfair, last, skipped):
+        page.keyboard.press("1")
+        press(page, "Control+Enter")
+        expect(page.locator("h1")).to_contain_text(following)
+
+
+def test_a_subject_is_found_and_linked(site, model, page):
+    reasons = "fair_certain", "unfair_certain", "unseen_value"
+    ids = [site.predict(person(model, reason), subject="c/17 é")["id"] for reason in reasons]
+    site.predict(PEOPLE[0], subject="c/17")
+    visit(page, site, "/console")
+    page.get_by_label("Decision id or subject").fill("  c/17 é\t")
+    click(page, "Search")
+    assert page.locator("tbody th").all_inner_texts() == ids[::-1]
+    follow(page, ids[1])
+    follow(page, "c/17 é")
+    expect(page.locator("tbody th")).to_have_count(3)
+    page.get_by_label("Decision id or subject").fill(f" {ids[0]} ")
+    click(page, "Search")
+    expect(page.locator("h1")).to_contain_text(f"Case {ids[0]}")
+    assert "No decision has this id or subject" in site.get("/console/search?q=nobody").text
+
+
+def test_a_long_search_goes_on_without_a_gap(site, page):
+    rows = [{"features": features, "subject": "often"} for features in PEOPLE[:30]]
+    ids = [
+        each["id"] for each in site.ok("POST", "/predict/batch", json={"rows": rows})["decisions"]
+    ]
+    visit(page, site, "/console/search?q=often")
+    first = page.locator("tbody th").all_inner_texts()
+    follow(page, "Earlier decisions")
+    assert first + page.locator("tbody th").all_inner_texts() == ids[::-1]

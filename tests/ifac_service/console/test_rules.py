@@ -1,7 +1,9 @@
 """The rules page, and the lines that it gives for the spec."""
 
+import re
 import tomllib
 
+import pytest
 import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,10 +12,12 @@ from playwright.sync_api import expect
 
 from harness.applicants import SPEC, applicants
 from harness.servers import serving
+from ifac.core.errors import IfacError
 from ifac.core.spec import parse_spec
+from ifac.rules.experts import WHY
 from ifac.workflows.fit import fit
-from ifac_service.console.rules import lines_for
-from tests.ifac_service.console.support import click, person, visit
+from ifac_service.console.spec_lines import lines_for
+from tests.ifac_service.console.support import PEOPLE, click, follow, person, visit
 
 
 def fit_with(*pasted, frame=None, **changes):
@@ -42,6 +46,9 @@ def test_pasted_lines_disable_and_add_rules_in_a_new_fit(site, model, page, tmp_
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     visit(page, site, "/console/rules")
     disabling = page.locator("tbody pre").all_text_contents()
+    with pytest.raises(IfacError, match="needs your own reason"):
+        fit_with(disabling[0])
+    disabling = [lines.replace(WHY, "It is lawful") for lines in disabling]
     page.get_by_role("combobox", name="race").select_option(label="Black")
     page.get_by_label("Condition 1").select_option(label="job Care")
     page.get_by_label("Condition 3").select_option(index=2)
@@ -74,7 +81,7 @@ def test_the_lines_name_a_missing_value():
     paper = {"frame": frame, "method": "paper", "policy": {"coverage": 0.7}}
     rules = fit_with(**paper)[0].rules
     rule = next(rule for rule in rules if None in rule.conditions.values())
-    left = fit_with(lines_for(rule, "disable"), **paper)[0].rules
+    left = fit_with(lines_for(rule, "disable").replace(WHY, "Lawful"), **paper)[0].rules
     assert [each for each in rules if each not in left] == [rule]
 
 
@@ -99,3 +106,32 @@ def test_any_text_survives_the_lines(model, group, conditions, reason):
     stated = {"group": group, "conditions": conditions, "reason": f"{reason}."}
     lines = lines_for(replace(model.rules[0], **stated), "add")
     assert tomllib.loads(lines) == {"rules": {"add": [stated]}}
+
+
+def test_each_rule_finds_its_open_cases_and_what_is_served_is_not_called_disabled(page, tmp_path):
+    both = 'group = { race = "Black" }\nreason = "Both"'
+    stale = 'group = { sex = "Female" }\nconditions = { job = "Pilot" }\nreason = "Old"'
+    entries = f"[[rules.add]]\n{both}", f"[[rules.disable]]\n{both}", f"[[rules.disable]]\n{stale}"
+    model, _ = fit_with(*entries, method="paper", policy={"coverage": 0.7})
+    model.save(tmp_path / "model")
+    with serving(tmp_path / "model", tmp_path) as server:
+        waiting = [each for each in server.batch(PEOPLE) if each["action"] == "abstain"]
+        listed = [[rule["id"] for rule in each["explanation"]["rules"]] for each in waiting]
+        assert {id for ids in listed for id in ids} > {ids[0] for ids in listed if ids}
+        for rule in model.rules:
+            count = sum(rule.id in ids for ids in listed)
+            assert f"matches <strong>{count} case" in server.get(f"/console?rule={rule.id}").text
+        page.goto(f"{server.url}/console/rules")
+        expect(page.locator("#disabled")).to_have_count(0)
+        expect(page.locator("#no-effect li")).to_contain_text(["still served", "no 'Pilot'"])
+
+        ids = next(each for each in listed if len(each) > 1)
+        for each, own in zip(waiting, listed, strict=True):
+            if own:
+                other = {"granted", "refused"} - {each["base"]["prediction"]}
+                label = each["base"]["prediction"] if ids[-1] in own else other.pop()
+                server.ok("POST", f"/reviews/{each['id']}", json={"decision": label})
+        follow(page, "By reviewers' disagreement")
+        shown = [re.findall(r"\d+", text) for text in page.locator(".agreement").all_inner_texts()]
+        shares = [int(each[0]) / int(each[1]) for each in shown if each]
+        assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)

@@ -17,10 +17,11 @@ from ifac_service.domain.errors import RequestError
 from ifac_service.domain.identity import ANYONE
 from ifac_service.domain.records import Outcome, PredictRequest, QueueFilter
 from ifac_service.monitoring.fairness import over_period, over_window
-from ifac_service.store import history, retention, reviews
+from ifac_service.store import history, queue, retention, verdicts
 from ifac_service.store.decision_log import find_record
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.periods import count_period
+from ifac_service.store.queue import Span
 from ifac_service.store.store import Store
 from ifac_service.store.tables import model_files
 
@@ -54,7 +55,7 @@ def go_back(monkeypatch):
 def open_ids(store, **chosen):
     found, after = [], 0
     while after is not None:
-        page, after = reviews.open_cases(store, QueueFilter(**chosen), after, 17)
+        page, after = queue.open_cases(store, QueueFilter(**chosen), Span(after, by_due=False), 17)
         found += [case.id for case in page]
     return found
 
@@ -111,7 +112,7 @@ def test_the_queue_holds_the_abstentions_oldest_first_and_filters(store, decide,
     assert sorted(id for group in groups for id in open_ids(store, group=group)) == sorted(
         open_ids(store)
     )
-    length, age = reviews.backlog(store)
+    length, age = queue.backlog(store)
     assert length == len(waiting) and age == pytest.approx(5 * 3600, abs=300)
 
 
@@ -124,21 +125,19 @@ def test_two_reviewers_are_never_handed_one_case(store, decide, go_back):
     go_back(1)
     decide(300)
     with ThreadPoolExecutor(8) as pool:
-        cases = list(
-            pool.map(lambda n: reviews.claim_next(store, f"r{n}", QueueFilter()), range(32))
-        )
+        cases = list(pool.map(lambda n: queue.claim_next(store, f"r{n}", QueueFilter()), range(32)))
     assert {case.id for case in cases} == set(open_ids(store)[:32])
     go_back(0)
-    assert reviews.claim_next(store, "later", QueueFilter()).id == open_ids(store)[0]
+    assert queue.claim_next(store, "later", QueueFilter()).id == open_ids(store)[0]
 
 
 def test_a_second_verdict_must_name_the_first(store, decide):
     id = next(answer.id for answer in decide(100) if answer.action == "abstain")
-    before, _ = reviews.backlog(store)
+    before, _ = queue.backlog(store)
 
     def give(reviewer, label="granted", replaces=None):
         try:
-            return reviews.add_verdict(store, id, label, reviewer, "why", replaces)
+            return verdicts.add_verdict(store, id, label, reviewer, "why", replaces)
         except RequestError as error:
             return as_problem(error).status
 
@@ -147,11 +146,11 @@ def test_a_second_verdict_must_name_the_first(store, decide):
     assert give("g", "perhaps", first.id) == 422
     second = give("g", "refused", first.id)
     assert give("h", "granted", first.id) == 409
-    assert reviews.feed(store, 0, 10, None) == [first, second]
-    assert reviews.feed(store, first.id, 10, None) == [second]
+    assert verdicts.feed(store, 0, 10, None) == [first, second]
+    assert verdicts.feed(store, first.id, 10, None) == [second]
     stored = history.history_of(store, find_record(store, id, None), ANYONE)
     assert (stored.final_decision, stored.earlier_reviews) == ("refused", [first])
-    assert id not in open_ids(store) and reviews.backlog(store)[0] == before - 1
+    assert id not in open_ids(store) and queue.backlog(store)[0] == before - 1
 
 
 def test_while_paused_everything_is_abstained_from(store, decide):
@@ -168,15 +167,15 @@ def test_erasing_and_purging_delete_only_what_is_named(store, decide, go_back, t
     decide(30, subject="old")
     go_back(0)
     kept, erased = decide(30, subject="kept"), decide(30, subject="gone-4711")
-    reviews.add_verdict(store, erased[0].id, "granted", "r", "note-4711", None)
+    verdicts.add_verdict(store, erased[0].id, "granted", "r", "note-4711", None)
     assert retention.erase(store, "gone-4711") == retention.Erased(30, 0, True, False)
     assert retention.purge(store, time.time_ns() - HOUR, "job").decisions == 0
     assert retention.purge(store, time.time_ns() - HOUR, None).decisions == 30
     (table,) = history.export(store, 0, time.time_ns(), None, flat=True)
     assert table["id"].to_pylist() == [answer.id for answer in kept]
     assert open_ids(store) == [answer.id for answer in kept if answer.action == "abstain"]
-    assert reviews.backlog(store)[0] == len(open_ids(store))
-    assert reviews.feed(store, 0, 10, None) == []
+    assert queue.backlog(store)[0] == len(open_ids(store))
+    assert verdicts.feed(store, 0, 10, None) == []
     for file in tmp_path.glob("ifac.db*"):
         assert b"-4711" not in file.read_bytes()
 
@@ -185,7 +184,7 @@ def test_a_period_s_totals_hold_this_hour_s_rules_and_survive_a_purge(store, dec
     start = time.time_ns()
     answers = decide(300)
     middle = find_record(store, answers[150].id, None).timestamp
-    (window,) = over_window(store, 7, recent_pdr=False)
+    (window,) = over_window(store, 7)
     assert over_period(count_period(store, start, time.time_ns())) == [window]
     assert window.rules and window.input_drift
     (half,) = over_period(count_period(store, start, middle))
@@ -245,7 +244,7 @@ def test_each_column_alone_counts_whoever_states_it_and_gaps_name_their_groups(s
         store, [Outcome(id=a.id, outcome=y) for a, y in zip(answers, frame.loan, strict=True)], None
     )
     for at in range(40):
-        frame.loc[at, "final"] = reviews.add_verdict(
+        frame.loc[at, "final"] = verdicts.add_verdict(
             store, answers[at].id, frame.loan[at], "r", "", None
         ).decision
     end = time.time_ns()
@@ -278,7 +277,7 @@ def test_outcomes_for_few_refusals_give_no_fnr_and_no_drift(
     pairs = list(zip(answers, applicants(3000, 1).loan, strict=True))
     wronged = [a.id for a, label in pairs if a.decision == "refused" != label][:overruled]
     for id in wronged:
-        reviews.add_verdict(store, id, "granted", "r", "", None)
+        verdicts.add_verdict(store, id, "granted", "r", "", None)
     go_back(0)
     # Newer decisions of another kind, whose outcomes are still to come.
     store.set_paused(True, "admin")

@@ -1,4 +1,4 @@
-"""Adds products, the reference score, metadata, events, and what rates and erasing need."""
+"""Adds products, the reference score, metadata, events, and what rates and reviews need."""
 
 from datetime import UTC, datetime
 
@@ -8,6 +8,7 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
+_ROW_KEY = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 _PERSONAL = {
     "decisions": {
         "id": 'text COLLATE "C"',
@@ -35,6 +36,7 @@ def upgrade() -> None:
     )
     _add_events()
     _add_products()
+    _add_for_reviews()
     op.execute("DELETE FROM state WHERE name = 'probe'")
     op.execute("INSERT INTO state (name, number) VALUES ('keys', 0), ('scrub', 0)")
     # Without keys, every caller is named `local`.
@@ -84,6 +86,46 @@ def _add_products() -> None:
     _sparse_index("queue_rule_group", "queue", "rule", "group", *order)
 
 
+def _add_for_reviews() -> None:
+    for name in ("name", "role"):
+        op.add_column("sessions", sa.Column(name, sa.Text))
+    for name in ("joined", "closed", "late"):
+        op.add_column("rollups", sa.Column(name, sa.Integer, nullable=False, server_default="0"))
+    op.create_table(
+        "review_counts",
+        sa.Column("month", sa.Integer, primary_key=True),
+        *(sa.Column(name, sa.Text, primary_key=True) for name in ("model", "reviewer", "stated")),
+        *(sa.Column(name, sa.SmallInteger, primary_key=True) for name in ("recommended", "kind")),
+        *(
+            sa.Column(name, sa.BigInteger, nullable=False)
+            for name in ("verdicts", "refusals", "waits", "seconds")
+        ),
+        sqlite_with_rowid=False,
+    )
+    # Counting them takes the models, so it is left to the server that starts next.
+    op.execute(
+        "INSERT INTO state (name, number) SELECT 'uncounted', number FROM state "
+        "WHERE name = 'verdicts'"
+    )
+    op.create_table(
+        "queue_rules",
+        sa.Column("key", _ROW_KEY, primary_key=True, autoincrement=False),
+        sa.Column("rule", sa.Text, primary_key=True),
+        sa.Column("reason", sa.SmallInteger, nullable=False),
+        sa.Column("group", sa.Text, nullable=False),
+        sqlite_with_rowid=False,
+    )
+    # Up to 20 ids of 10 characters are joined by spaces.
+    for start in range(12, 12 + 19 * 11, 11):
+        op.execute(
+            'INSERT INTO queue_rules (key, rule, reason, "group") '
+            f'SELECT queue.key, substr(rules, {start}, 10), queue.reason, queue."group" '
+            f"FROM queue JOIN decisions ON decisions.key = queue.key WHERE length(rules) > {start}"
+        )
+    op.create_index("queue_rules_reason", "queue_rules", ["rule", "reason", "key"])
+    op.create_index("queue_rules_group", "queue_rules", ["rule", "group", "reason", "key"])
+
+
 def _product() -> sa.Column[int]:
     return sa.Column("product", sa.SmallInteger, nullable=False, server_default="1")
 
@@ -96,12 +138,17 @@ def _sparse_index(name: str, table: str, *columns: str, where: str = "") -> None
 def _add_events() -> None:
     events = op.create_table(
         "events",
-        sa.Column("number", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+        sa.Column("number", _ROW_KEY, primary_key=True),
         _product(),
         sa.Column("time", sa.BigInteger, nullable=False),
         sa.Column("kind", sa.Text, nullable=False),
         sa.Column("actor", sa.Text, nullable=False),
+        sa.Column("detail", sa.Text),
+        sa.Column("key", sa.BigInteger),
     )
+    op.create_index("events_time", "events", ["product", "time"])
+    op.create_index("events_actor", "events", ["actor", "product", "time"])
+    _sparse_index("events_key", "events", "key", "time")
     op.create_index("events_kind", "events", ["product", "kind", "time"])
     # The first release kept only the latest turn of the pause switch, as `name, time UTC`.
     switch = sa.text("SELECT number, note FROM state WHERE name = 'paused' AND note IS NOT NULL")
