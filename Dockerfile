@@ -1,8 +1,8 @@
 # docker build -t ifac .                                  the model is mounted at /model later
 # docker build -t ifac --build-context model=FOLDER .     the model is in the image
 
-# Any image with glibc and Python 3.11 or later.
-ARG BASE=docker.io/library/python:3.13-slim
+# Any image with glibc and Python 3.14.
+ARG BASE=docker.io/library/python:3.14-slim
 
 FROM scratch AS model
 WORKDIR /

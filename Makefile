@@ -14,8 +14,8 @@ $(UV):
 	$(PYTHON) -m venv .tools
 	.tools/bin/pip install --quiet 'uv>=0.9,<1'
 
-.venv/.installed: pyproject.toml uv.lock | $(UV)
-	$(UV) sync --quiet --frozen --all-extras --python .tools/bin/python
+.venv/.installed: pyproject.toml uv.lock .python-version | $(UV)
+	$(UV) sync --quiet --frozen --all-extras
 	touch $@
 
 demo: setup

@@ -28,7 +28,7 @@ class Target:
     bodies: Path
 
     @classmethod
-    def of(cls, server: Server, path: str, documents: Iterable[object]) -> "Target":
+    def of(cls, server: Server, path: str, documents: Iterable[object]) -> Target:
         bodies = server.folder / f"bodies-{uuid.uuid4().hex}.jsonl"
         bodies.write_text("".join(f"{json.dumps(each)}\n" for each in documents))
         return cls(server, path, bodies)

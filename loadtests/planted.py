@@ -46,7 +46,7 @@ class Population:
     def grounded(self) -> list[str]:
         return [name for name, feature in self.spec.features.items() if feature.grounded]
 
-    def sample(self, random: np.random.Generator, rows: int) -> "Population":
+    def sample(self, random: np.random.Generator, rows: int) -> Population:
         """Rows to fit on, and after them those that are held out."""
         chosen = random.permutation(len(self.people))[: rows + HELD_OUT]
         people = self.people.iloc[chosen].reset_index(drop=True)
@@ -61,7 +61,7 @@ class Score:
     flagged: int = 0
     victims: int = 0
 
-    def __add__(self, other: "Score") -> "Score":
+    def __add__(self, other: Score) -> Score:
         return Score(
             self.found + other.found, self.flagged + other.flagged, self.victims + other.victims
         )

@@ -54,7 +54,9 @@ def fill(url: str, model_folder: Path, people: Any, hours: int) -> None:
         start = time.time_ns() - HOUR // 60
         for hour in reversed(range(hours)):
             random = np.random.default_rng(hour)
-            chosen = np.concatenate(list(map(random.choice, pools, (OPEN, HOURLY - OPEN))))
+            chosen = np.concatenate(
+                list(map(random.choice, pools, (OPEN, HOURLY - OPEN), strict=True))
+            )
             ids = [f"{hour}-{at}" for at in range(HOURLY)]
             requests = RequestColumns(ids, ["bank"] * HOURLY, [cells[at] for at in chosen])
             part, items = decisions.take(chosen), rows.items[chosen]

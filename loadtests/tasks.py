@@ -55,7 +55,7 @@ class Task:
         labels = rows[self.spec.target] == self.spec.favourable
         return make_pipeline(*steps).fit(rows[self.columns], labels)
 
-    def with_base(self, kind: str) -> "Task":
+    def with_base(self, kind: str) -> Task:
         base = self.spec.model.model_copy(update={"kind": kind})
         spec = self.spec.model_copy(update={"model": base})
         return replace(self, name=f"{self.name}, {kind}", spec=spec)

@@ -2,7 +2,7 @@
 
 python -m scripts.check_install [PYTHON ...]
 
-Each PYTHON is a version or a path; 3.11 and 3.13 by default. The git URL is this checkout's HEAD.
+Each PYTHON is a version or a path; 3.14 by default. The git URL is this checkout's HEAD.
 """
 
 import json
@@ -50,7 +50,7 @@ def main() -> None:
         fitted().save(model := Path(name, "model"))
         uv("build", "--out-dir", name, cwd=ROOT)
         (wheel,) = Path(name).glob("*.whl")
-        for python in sys.argv[1:] or ["3.11", "3.13"]:
+        for python in sys.argv[1:] or ["3.14"]:
             for kind, source in (("wheel", str(wheel)), ("git URL", f"git+{ROOT.as_uri()}")):
                 print(f"Python {python}, {kind}: {check(python, source, model)}", flush=True)
 

@@ -62,7 +62,7 @@ class LiveEstimator:
         """Like `probability`, with NaN for each row that the estimator refuses."""
         try:
             return self.probability(X, settings)
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             if len(X) == 1:
                 return np.array([np.nan])
         halves = X.iloc[: len(X) // 2], X.iloc[len(X) // 2 :]

@@ -133,7 +133,7 @@ def change(before: float | None, after: float | None) -> str:
     return f"{figure(before)} → {figure(after)}"
 
 
-def interval(found: "Rate | Estimate", digits: int = 2) -> str:
+def interval(found: Rate | Estimate, digits: int = 2) -> str:
     """A figure with the ends of its interval, or a dash if it is undefined."""
     if found.value is None:
         return "–"

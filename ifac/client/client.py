@@ -212,7 +212,7 @@ class Client:
                     "/jobs", content=content, headers=headers, params=options, timeout=timeout
                 )
                 return checked(sent).json()
-            except (httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError):
+            except httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError:
                 if (broken := broken + 1) == MOST_BROKEN_UPLOADS:
                     raise ServiceError(
                         "the service keeps breaking off the upload; see its log"

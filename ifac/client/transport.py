@@ -7,14 +7,13 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any
 from uuid import UUID
 
 import httpx
 
 from ifac.core.errors import IfacError
 
-T = TypeVar("T")
 #: The statuses that a later try may not get: ours under overload or in an outage, and a proxy's.
 PASSING = (408, 429, 502, 503, 504)
 FIRST_WAIT, LONGEST_WAIT = 0.1, 2.0
@@ -33,7 +32,7 @@ class ServiceError(IfacError):
         self.field = field
 
 
-def with_retries(attempt: Callable[[], T], seconds: float) -> T:
+def with_retries[T](attempt: Callable[[], T], seconds: float) -> T:
     """The result of `attempt`, which is tried again for so long after its first failure."""
     deadline, wait = None, FIRST_WAIT
     while True:
@@ -43,7 +42,7 @@ def with_retries(attempt: Callable[[], T], seconds: float) -> T:
             error, asked = _error_of(refusal.response), _retry_after(refusal.response)
             if error.status not in PASSING:
                 raise error from None
-        except (httpx.UnsupportedProtocol, httpx.LocalProtocolError):
+        except httpx.UnsupportedProtocol, httpx.LocalProtocolError:
             raise ServiceError(
                 "the address must start with http:// or https://, and the key be one line"
             ) from None
@@ -108,5 +107,5 @@ def _retry_after(response: httpx.Response) -> float:
             if stated.isdigit()
             else max(0.0, (parsedate_to_datetime(stated) - datetime.now(UTC)).total_seconds())
         )
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return 0

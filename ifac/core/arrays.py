@@ -5,15 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
 
 Array = npt.NDArray[Any]
-T = TypeVar("T")
-U = TypeVar("U")
 
 # Below this many rows, looking for repeats costs more than it saves.
 WORTH_MERGING = 128
@@ -53,7 +51,8 @@ def for_each_row(matrix: Array, function: Callable[[bytes], Any], dtype: npt.DTy
     """Applies `function` to each row's bytes; among many rows, once for each distinct one."""
     if len(matrix) >= WORTH_MERGING:
         copies, inverse = distinct(matrix)
-        return np.array([function(row.tobytes()) for row in matrix[copies]], dtype)[inverse]
+        results = np.array([function(row.tobytes()) for row in matrix[copies]], dtype)
+        return np.asarray(results[inverse])
     data, size = matrix.tobytes(), matrix.shape[1] * matrix.itemsize
     return np.array([function(data[at : at + size]) for at in range(0, len(data), size)], dtype)
 
@@ -71,7 +70,7 @@ def cores() -> int:
     return int(cpu_count())
 
 
-def in_parallel(function: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
+def in_parallel[T, U](function: Callable[[T], U], inputs: Iterable[T]) -> Iterator[U]:
     """`map` on all cores, in order, reading no further ahead than keeps them busy."""
     with ThreadPoolExecutor(cores()) as pool:
         running: deque[Future[U]] = deque()

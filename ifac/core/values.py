@@ -6,11 +6,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
-from typing import Generic, TypeVar
 
 import numpy as np
 
-T = TypeVar("T")
 Label = bool | int | float | str
 
 _PADDED = re.compile(r"(-?(?:0|[1-9][0-9]*))(?:\.|,(?![0-9]{3}$)|(?<=\b0),)([0-9]*?)0*")
@@ -52,7 +50,7 @@ def fold(spelling: str) -> str:
     return " ".join(spelling.casefold().split())
 
 
-class Spellings(Generic[T]):
+class Spellings[T]:
     """Looks names up in any spelling, except where that would merge two of them."""
 
     def __init__(self, names: Mapping[str, T]) -> None:
@@ -61,7 +59,7 @@ class Spellings(Generic[T]):
         self._folded = {fold(name): to for name, to in names.items() if folds[fold(name)] == 1}
 
     @staticmethod
-    def of(names: Iterable[str]) -> "Spellings[int]":
+    def of(names: Iterable[str]) -> Spellings[int]:
         """A look-up from each of the names to its position."""
         return Spellings({name: position for position, name in enumerate(names)})
 

@@ -113,7 +113,7 @@ class _Layout:
     probable: dict[str, dict[str, int]]
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, spec: Spec, key_names: list[str]) -> "_Layout":
+    def of(cls, frame: pd.DataFrame, spec: Spec, key_names: list[str]) -> _Layout:
         header = list(map(str, frame.columns))
         keys = locate(header, [], key_names)
         if not keys:

@@ -109,7 +109,8 @@ class Explainer:
     def answers(self, ids: Iterable[str | None], decisions: Decisions) -> list[Answer]:
         """An answer for each row of `decisions`, under the id at the same position."""
         columns = (getattr(decisions, name).tolist() for name in Decision._fields)
-        return list(map(self._answer, ids, map(Decision._make, zip(*columns, strict=True))))
+        rows = map(Decision._make, zip(*columns, strict=True))
+        return list(map(self._answer, ids, rows, strict=True))
 
     def _answer(self, id: str | None, row: Decision) -> Answer:
         reason, action = _REASONS[row.reason]

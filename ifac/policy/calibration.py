@@ -43,7 +43,7 @@ def uncertainty(data: CalibrationData, settings: PolicySpec, notes: list[str]) -
     """Spends the budget for abstentions on the least confident predictions."""
     checked = data.checked.take(data.for_thresholds)
     known = checked.prediction >= 0
-    left = budget(len(checked), settings) - (~known).sum()
+    left = budget(len(checked), settings) - int((~known).sum())
     keep = _keep_from(checked.take(known), left, data.half_at_most)
     return _for_all_groups(Thresholds(0.5, keep, keeps_unfair=True), data, settings, notes)
 
@@ -73,7 +73,7 @@ def _standard_thresholds(data: CalibrationData, settings: PolicySpec) -> Thresho
         # Rows tied with the last one that must be flipped are flipped with it.
         flip = float(unfair[unfair > unfair[-wanted - 1]].min(initial=math.inf))
     flip = min(flip, settings.flip_cap)
-    left = allowed - (unfair >= flip).sum() - (~known).sum()
+    left = allowed - int((unfair >= flip).sum() + (~known).sum())
     keep = _keep_from(checked.take(known & ~checked.unfair), left, data.half_at_most)
     return Thresholds(flip, keep, keeps_unfair=False)
 

@@ -76,7 +76,7 @@ def _penalty(
     penalty = np.concatenate(list(in_parallel(regression, parts))) - scores[chosen]
     # Where both scores stand at the same limit, a penalty could not show.
     at_limit = (abs(scores[chosen]) == MAX_LOG_ODDS) & (abs(penalty) < AT_LIMIT)
-    return np.where(at_limit, np.nan, penalty)
+    return np.asarray(np.where(at_limit, np.nan, penalty))
 
 
 def _explained(scores: Array, fitted: Array) -> float:

@@ -74,7 +74,7 @@ def odds_ratios_from_chances(
     slopes = _penalised_inverse(within[:, :-1, :-1]) @ within[:, :-1, -1:]
     levels = means[..., -1] - (means[..., :-1] @ slopes)[..., 0]
     effects = levels - levels[:, [reference]]
-    return list(map(_from_log, effects[0], jackknife.standard_error(effects)))
+    return list(map(_from_log, effects[0], jackknife.standard_error(effects), strict=True))
 
 
 def highest(ratio: Estimate, errors: float) -> float:

@@ -44,7 +44,7 @@ class Regression:
         clipped: Array = np.minimum(np.maximum(total, -MAX_LOG_ODDS), MAX_LOG_ODDS)
         return clipped
 
-    def as_if(self, column: int, item: int, *, unless: int | None = None) -> "Regression":
+    def as_if(self, column: int, item: int, *, unless: int | None = None) -> Regression:
         """The same regression for people who all had this item in a column, `unless` another."""
 
         def changed(marks: Marks) -> Marks:

@@ -32,7 +32,7 @@ class RuleIndex:
     @classmethod
     def build(
         cls, rules: tuple[Rule, ...], schema: Schema, exempt: Array | None = None
-    ) -> "RuleIndex":
+    ) -> RuleIndex:
         """Indexes rules that are already in order."""
         offsets = schema.offsets
         # One bit for each rule, padded to whole 64-bit words.

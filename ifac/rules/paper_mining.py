@@ -86,7 +86,7 @@ def _groups(cell: Array, prediction: Array, schema: Schema, spec: RulesSpec) -> 
 def _candidates(
     prefixes: set[tuple[int, ...]],
     vocabulary: list[tuple[int, int]],
-    counter: "_BitsetCounter",
+    counter: _BitsetCounter,
     spec: RulesSpec,
 ) -> Iterator[tuple[Array, Array]]:
     """Blocks of prefixes, shortest first, each with the items that extend them."""
@@ -97,7 +97,7 @@ def _candidates(
     columns = np.array([at for at, _ in vocabulary])
 
     def shape(prefix: tuple[int, ...]) -> tuple[int, int]:
-        return len(prefix), columns[prefix[-1]] if prefix else -1
+        return len(prefix), int(columns[prefix[-1]]) if prefix else -1
 
     for (length, last), alike in groupby(sorted(prefixes, key=shape), shape):
         if len(later := np.flatnonzero(columns > last)):

@@ -27,7 +27,7 @@ class Grid:
     steps: Array
 
     @classmethod
-    def over(cls, points: Array) -> "Grid":
+    def over(cls, points: Array) -> Grid:
         """The finest grid that spans the points."""
         low, spans = points.min(axis=0), np.ptp(points, axis=0)
         # A power of two, so that categories of the usual weights lie on the grid.
@@ -56,7 +56,7 @@ class HammingPrefilter:
     moved: float
 
     @classmethod
-    def build(cls, ids: Array, points: Array) -> "HammingPrefilter":
+    def build(cls, ids: Array, points: Array) -> HammingPrefilter:
         """Indexes the points. `ids` are the numbers by which `nearest` names them."""
         grid, index, farthest = Grid.over(points), faiss.IndexBinaryFlat(BITS), 0.0
         for block in blocks(len(points), 8192):

@@ -48,7 +48,7 @@ class NeighbourSearch:
     rows: Array
 
     @classmethod
-    def build(cls, points: Array, side: Array, rows: Array) -> "NeighbourSearch":
+    def build(cls, points: Array, side: Array, rows: Array) -> NeighbourSearch:
         """Indexes the points, given each one's side and the number of training rows at it."""
         sides = (np.flatnonzero(side == each) for each in np.unique(side))
         boxes = [box for members in sides for box in _boxes(points, members)]

@@ -54,7 +54,7 @@ class SituationTest:
     values: Array
 
     @classmethod
-    def build(cls, rows: Rows, outcome: Array, schema: Schema, spec: Spec) -> "SituationTest":
+    def build(cls, rows: Rows, outcome: Array, schema: Schema, spec: Spec) -> SituationTest:
         """Indexes the rows that `choose_records` picks. An outcome under 0 is no label."""
         # Only what a reviewer sees is kept: the sensitive and the legally grounded columns.
         values = rows.values[:, [*range(len(schema.sensitive)), *schema.grounded]]

@@ -48,7 +48,7 @@ class Totals:
     tallies: Array
     unseen: list[Unseen]
 
-    def __add__(self, other: "Totals") -> "Totals":
+    def __add__(self, other: Totals) -> Totals:
         return Totals(
             self.rows + other.rows,
             self.failed + other.failed,

@@ -101,7 +101,7 @@ class _Table:
     #: The values of the spec's `model.check_column`.
     own: Array | None
 
-    def take(self, chosen: Array) -> "_Table":
+    def take(self, chosen: Array) -> _Table:
         if chosen.dtype == bool and chosen.all():
             return self
         scores = None if self.cross_fitted is None else self.cross_fitted[chosen]

@@ -103,7 +103,7 @@ def tabulate(
         for code in (len(levels), len(levels) + 1):
             try:
                 table += marks(name, range(code, code + 1))
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 table.append(None)
         found.append((aligner.coded(at, levels, table), vocabulary))
     return list(map(cell, blank)), found

@@ -57,7 +57,7 @@ def verify(converted: ConvertedModel, aligner: Aligner) -> tuple[Tensor, ...]:
         with_missing = schema.rows(values, spellings)
         original = converted.original or stored
         try:
-            return bool(np.isfinite([stored(with_missing), original(with_missing)]).all())
+            return all(np.isfinite(each(with_missing)).all() for each in (stored, original))
         except ValueError:
             return False
 

@@ -105,7 +105,7 @@ def _batches(
                 if len(batch):
                     numbers = np.arange(start, start + len(batch) + len(skipped))
                     numbers = numbers[~np.isin(numbers, skipped)][: len(batch)]
-                    start = numbers[-1] + 1
+                    start = int(numbers[-1]) + 1
                     yield numbers, batch
     except pa.ArrowInvalid as error:
         if ragged:

@@ -84,8 +84,8 @@ def _proxies(
 def _auc(items: Array, size: int, own: Array, reference: Array) -> float:
     """The items are ranked on one half of the people and tried on the other, both ways round."""
     cells = items + size * (np.arange(len(items)) % 2)
-    counts = np.array([np.bincount(cells, w, 2 * size) for w in (own, reference)]).clip(min=1e-12)
-    counts = counts.reshape(2, 2, size)
+    sums = np.array([np.bincount(cells, w, 2 * size) for w in (own, reference)])
+    counts = sums.clip(min=1e-12).reshape(2, 2, size)
     shares = counts / counts.sum(axis=2, keepdims=True)
     areas = []
     for half in (0, 1):

@@ -106,7 +106,7 @@ def _rates(groups: Groups, part: str, whole: str) -> list[Rate]:
         groups.sums[name][0].round().clip(min=0).astype(int).tolist() for name in (part, whole)
     )
     if groups.exact:
-        return list(map(rate, hits, cases))
+        return list(map(rate, hits, cases, strict=True))
     found = jackknife.estimates(groups.share(part, whole), groups.enough(whole), 0, 1)
     return [
         Rate(count, each.value, each.lower, each.upper, FEW_ROWS if each.value is None else None)
@@ -191,5 +191,6 @@ def _oversight(groups: Groups) -> list[Oversight]:
             _rates(groups, "undecided", "rows"),
             _rates(groups, "overridden up", "judged"),
             _rates(groups, "overridden down", "judged"),
+            strict=True,
         )
     )

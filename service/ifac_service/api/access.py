@@ -29,7 +29,7 @@ class AccessMiddleware(ASGIMiddleware):
             return
         try:
             await authorize(app_state(scope), route, scope, dict(scope["headers"]))
-        except (NotAuthenticated, DatabaseUnavailable):
+        except NotAuthenticated, DatabaseUnavailable:
             if route.page and route.method == "POST":
                 # So that the page which says so can give back what was typed.
                 with suppress(RequestError), route.bulkhead.place(None):

@@ -1,6 +1,6 @@
 """Routes that make decisions, look them up and take their outcomes."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from litestar.params import JSONBody
@@ -26,7 +26,6 @@ from ifac_service.store.history import of_subject
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.store import Store
 
-T = TypeVar("T")
 routes = Routes()
 
 
@@ -173,7 +172,7 @@ def get_reasons(
     return open_reasons(store, find_record(store, path_id, caller.owner), caller, "API")
 
 
-def _decode_entry(entry: msgspec.Raw, kind: type[T]) -> T:
+def _decode_entry[T](entry: msgspec.Raw, kind: type[T]) -> T:
     if len(entry) > SMALL_BODY:
         raise TooLarge(f"The row is over the limit of {SMALL_BODY:,} bytes.")
     return decode_json(entry, kind)

@@ -16,7 +16,7 @@ def refuse_long_list(body: bytes, field: str) -> None:
         return
     try:
         entries = getattr(_first_entries(field).decode(body), field)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeError, RecursionError:
         # Decoding the body for its handler stops at the same place, and names it.
         return
     if msgspec.structs.astuple(entries)[-1]:

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import AsyncGenerator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -23,7 +23,6 @@ from ifac_service.domain.errors import (
 )
 from ifac_service.domain.field_types import MAX_TEXT_LENGTH
 
-T = TypeVar("T")
 #: The seconds in which a JSON body or a form, or the next part of an upload, must arrive.
 BODY_TIMEOUT = 30
 _UTF8_BOM = b"\xef\xbb\xbf"
@@ -127,7 +126,7 @@ def sent_form(scope: Scope) -> dict[str, str]:
     return dict(scope["state"].get("form", {}))
 
 
-def decode_json(data: bytes | msgspec.Raw, kind: type[T]) -> T:
+def decode_json[T](data: bytes | msgspec.Raw, kind: type[T]) -> T:
     """JSON as a type, or an error that names the field at fault."""
     try:
         decoded: T = _decoder(kind).decode(data)  # type: ignore[arg-type]
@@ -149,7 +148,7 @@ def parse_fields(encoded: bytes) -> dict[str, str]:
         raise MalformedRequest("The fields must be URL-encoded UTF-8, and at most 100.") from None
 
 
-def convert_fields(fields: dict[str, Any], kind: type[T]) -> T:
+def convert_fields[T](fields: dict[str, Any], kind: type[T]) -> T:
     """Fields of text as a type, or an error that names the field at fault."""
     try:
         return msgspec.convert(fields, kind, strict=False)

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from litestar.handlers import HTTPRouteHandler
 from litestar.types import Method, Scope
@@ -12,7 +12,6 @@ from litestar.types import Method, Scope
 from ifac_service.decisions.bulkheads import QUERIES, Bulkhead
 from ifac_service.domain.identity import Role
 
-Handler = TypeVar("Handler", bound=Callable[..., Any])
 #: The roles that may call a route besides `admin`, or None if it needs no key.
 Roles = tuple[Role, ...] | None
 ANY_KEY: Roles = ("score", "review", "monitor")
@@ -45,7 +44,7 @@ class Route:
 class Routes(list[HTTPRouteHandler]):
     """A module's handlers. One that is not async runs on its bulkhead's threads."""
 
-    def add(
+    def add[Handler: Callable[..., Any]](
         self, method: Method, path: str, roles: Roles, *, status: int = 200, **options: Any
     ) -> Callable[[Handler], Handler]:
         """A decorator, which leaves the function as it is. `options` are fields of `Route`."""

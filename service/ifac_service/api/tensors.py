@@ -158,7 +158,7 @@ def _from_binary(tensor: Tensor, data: memoryview, rows: int) -> list[Any]:
         if len(data) > 8 * rows:
             raise ValueError
         return list(np.frombuffer(data, _DTYPES[tensor.datatype]).tolist())
-    except (ValueError, struct.error):
+    except ValueError, struct.error:
         raise _bad(tensor, f"its binary data is not {rows:,} of {tensor.datatype}") from None
 
 

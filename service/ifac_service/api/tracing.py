@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 _UNTRACED = ("/livez", "/readyz", "/metrics", "/v2/health/live", "/v2/health/ready")
 
 
-def tracer_provider() -> "TracerProvider | None":
+def tracer_provider() -> TracerProvider | None:
     """One that exports as the `OTEL_*` variables say; None if they ask for no traces."""
     exporters = os.environ.get("OTEL_TRACES_EXPORTER") or "otlp"
     disabled = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true" or "otlp" not in exporters
@@ -51,7 +51,7 @@ def tracer_provider() -> "TracerProvider | None":
 class TracingMiddleware:
     """Gives each request a span, which continues the caller's trace."""
 
-    def __init__(self, app: ASGIApp, provider: "TracerProvider", model_version: str) -> None:
+    def __init__(self, app: ASGIApp, provider: TracerProvider, model_version: str) -> None:
         from opentelemetry import propagate, trace
 
         self._app, self._model_version = app, model_version

@@ -45,7 +45,7 @@ with _one_message():
     SETTINGS = read_settings()
 
 
-def _start_worker() -> "Litestar":
+def _start_worker() -> Litestar:
     log_as_json()
     # prometheus_client reads this when it is imported.
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = os.environ[environment.COUNTERS]

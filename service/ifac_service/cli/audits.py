@@ -144,7 +144,7 @@ def compare(
         raise typer.Exit(SOME_ROWS_FAILED)
 
 
-def _demographics(path: Path | None, spec: "Spec", decimal: Decimal) -> "Demographics | None":
+def _demographics(path: Path | None, spec: Spec, decimal: Decimal) -> Demographics | None:
     from ifac.data.demographics import read_demographics
 
     return read_demographics(path, spec, decimal) if path else None

@@ -29,7 +29,7 @@ def parse_date(spelling: str, order: DateOrder | None = None) -> datetime:
                 {parser.parse(spelling[:100], default=each, dayfirst=first) for each in _DEFAULTS}
                 for first in day_first
             ]
-    except (ValueError, OverflowError, Warning):
+    except ValueError, OverflowError, Warning:
         raise ValueError("is not a date, such as 2026-03-25") from None
     if len(readings[0]) > 1 or spelling.isdigit():
         raise ValueError("is not a whole date, such as 2026-03-25")

@@ -37,7 +37,7 @@ def period_of(start: str | None, end: str | None) -> tuple[int, int]:
 @contextmanager
 def opened_database(
     url: str | None, *, create: bool = False, migrate: bool = True
-) -> Iterator["Store"]:
+) -> Iterator[Store]:
     """The store at `--database`, for a command that works on all products."""
     from ifac_service.domain.settings import read_settings
     from ifac_service.store.store import open_store
@@ -50,7 +50,7 @@ def opened_database(
 @contextmanager
 def opened_store(
     url: str | None, product: str | None, likely: str | None = None
-) -> Iterator["Store"]:
+) -> Iterator[Store]:
     """The store of `--product`; without that, of the `likely` product or the only one."""
     with opened_database(url) as store:
         store.choose_product(product, likely)

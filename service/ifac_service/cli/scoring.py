@@ -90,7 +90,7 @@ def _run_job(
     out: Path,
     options: dict[str, Any],
     progress: Callable[[int, int], object],
-) -> "Summary":
+) -> Summary:
     """The service must serve `version`, if that is given. `options` are those of `score_file`."""
     import msgspec
 

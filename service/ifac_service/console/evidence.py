@@ -79,7 +79,7 @@ def sides(schema: Schema, case: History) -> list[Side]:
 
     def row(neighbour: Neighbour) -> Row:
         theirs = [neighbour.features[column.name] for column in columns]
-        differences = map(difference, columns, own, theirs)
+        differences = map(difference, columns, own, theirs, strict=True)
         return Row(neighbour, list(zip(map(text, theirs), differences, strict=True)))
 
     sensitive = zip(schema.sensitive, own, strict=False)

@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from litestar import MediaType, Request, Response
 from litestar.types import Method
 
-from ifac_service.api.routing import Handler, Roles, Routes
+from ifac_service.api.routing import Roles, Routes
 from ifac_service.api.state import app_state
 from ifac_service.auth.sessions import SESSION_COOKIE
 from ifac_service.console import wording
@@ -57,7 +57,7 @@ _templates.globals.update(link=link, REASONS=wording.REASONS, UNDONE=wording.UND
 class Pages(Routes):
     """A module's pages."""
 
-    def page(
+    def page[Handler: Callable[..., Any]](
         self, method: Method, path: str, roles: Roles = ("review",), **options: Any
     ) -> Callable[[Handler], Handler]:
         """Like `add`, for a route that browsers call."""

@@ -43,7 +43,7 @@ class View(QueueFilter, forbid_unknown_fields=False):
         """The same, for a link that goes on through the queue."""
         return self.filters | {"skipped": self.skipped, "since": self.since}
 
-    def past(self, store: Store, case: DecisionRecord) -> "View":
+    def past(self, store: Store, case: DecisionRecord) -> View:
         """The view of a reviewer who skips this case."""
         place = case.timestamp + store.deadlines.allowance(case.reason)
         if place <= self.skipped:

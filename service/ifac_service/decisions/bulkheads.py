@@ -7,12 +7,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Self, TypeVar
+from typing import Self
 
 from ifac_service.domain.errors import DatabaseUnavailable, Overloaded
 from ifac_service.domain.identity import Caller
-
-T = TypeVar("T")
 
 
 class Bulkhead:
@@ -54,7 +52,7 @@ class Bulkhead:
         # A router copies its routes, which must still share the process's one limit.
         return self
 
-    def run(self, work: Callable[[], T]) -> asyncio.Future[T]:
+    def run[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Runs blocking work on this bulkhead's threads.
 
         When the database fails one request, those in line fail with it, and do not each wait out

@@ -36,7 +36,7 @@ class Decided(NamedTuple):
     #: `Rows.items` of their features.
     items: Array
 
-    def take(self, rows: Array) -> "Decided":
+    def take(self, rows: Array) -> Decided:
         """Those at these positions."""
         requests = [self.requests[at] for at in rows.tolist()]
         return Decided(requests, self.decisions.take(rows), self.items[rows])

@@ -9,7 +9,6 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import TypeVar
 
 import msgspec
 import numpy as np
@@ -20,7 +19,6 @@ from ifac_service.store import review_counts
 from ifac_service.store.review_counts import Counted
 from ifac_service.store.store import Store
 
-Key = TypeVar("Key", str, tuple[str, int, int])
 #: The calendar months that count, unless an admin asks for others.
 MONTHS = 3
 #: A flag needs the verdicts to be `LIKELIER` times as likely with this much more refusal as with
@@ -91,7 +89,7 @@ def compare(counts: Sequence[Counted]) -> list[Reviewer]:
     return sorted(found, key=lambda reviewer: not reviewer.flagged)
 
 
-def _numbered(keys: Iterable[Key]) -> dict[Key, int]:
+def _numbered[Key: (str, tuple[str, int, int])](keys: Iterable[Key]) -> dict[Key, int]:
     return {key: at for at, key in enumerate(sorted(set(keys)))}
 
 

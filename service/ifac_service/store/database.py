@@ -89,7 +89,7 @@ class Database:
         self.backend.close()
 
 
-def _postgres(url: sa.URL) -> "Postgres":
+def _postgres(url: sa.URL) -> Postgres:
     try:
         from ifac_service.store.postgres import Postgres
     except ImportError:

@@ -90,12 +90,12 @@ class Rollup:
     vector: Array
 
     @classmethod
-    def zeros(cls, model: ModelSummary) -> "Rollup":
+    def zeros(cls, model: ModelSummary) -> Rollup:
         """The model's counters, with nothing counted."""
         return cls(model, np.zeros(_starts(model)[-1], np.int64))
 
     @classmethod
-    def of(cls, model: ModelSummary, positions: Array, counts: Array) -> "Rollup":
+    def of(cls, model: ModelSummary, positions: Array, counts: Array) -> Rollup:
         """The sum of what `unpack` gives."""
         total = cls.zeros(model)
         np.add.at(total.vector, positions, counts)

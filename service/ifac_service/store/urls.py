@@ -24,7 +24,7 @@ def resolve(url: str) -> sa.URL:
         return _postgres(found)
     try:
         parsed = sa.make_url(url)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise IfacError(_NO_URL) from None
     if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:"):
         raise IfacError(_NO_URL)

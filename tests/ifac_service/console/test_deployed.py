@@ -9,7 +9,7 @@ from contextlib import ExitStack
 import pytest
 from playwright.sync_api import expect
 
-from harness.machine import ROOT, program
+from harness.machine import program
 from harness.servers import free_port, make_keys, running, serving
 from tests.ifac_service.console.support import (
     PEOPLE,
@@ -44,11 +44,12 @@ http {{
 @pytest.fixture(scope="module")
 def provider(tmp_path_factory):
     port = free_port()
-    command = [sys.executable, "-m", "harness.identity_provider", "--port", port]
-    command += ["--require-nonce", "1"]
+    # In an environment of its own, since it fails with our version of Authlib.
+    command = [sys.executable, "-m", "uv", "tool", "run", "--with", "authlib<1.10"]
+    command += ["oidc-provider-mock==0.4.8", "--port", port, "--require-nonce", "1"]
     command += [part for user in USERS for part in ("--user-claims", json.dumps(user))]
     folder, probe = tmp_path_factory.mktemp("provider"), "/.well-known/openid-configuration"
-    with running(command, folder, port, {"PYTHONPATH": ROOT}, probe=probe) as server:
+    with running(command, folder, port, probe=probe) as server:
         yield server
 
 

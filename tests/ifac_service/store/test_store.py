@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from harness.applicants import FEATURES, applicants, fitted, people, records
+from ifac.core.rates import rate
 from ifac_service.api.errors import as_problem
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.clock import HOUR
@@ -17,7 +18,10 @@ from ifac_service.domain.errors import RequestError
 from ifac_service.domain.identity import ANYONE
 from ifac_service.domain.records import Outcome, PredictRequest, QueueFilter
 from ifac_service.monitoring.fairness import over_period, over_window
-from ifac_service.store import history, queue, retention, verdicts
+from ifac_service.monitoring.oversight import compare
+from ifac_service.monitoring.window import RECENT, windows
+from ifac_service.monitoring.workload import workload
+from ifac_service.store import history, queue, retention, review_counts, tables, verdicts
 from ifac_service.store.decision_log import find_record
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.periods import count_period
@@ -52,10 +56,10 @@ def go_back(monkeypatch):
     return lambda hours: monkeypatch.setattr(time, "time_ns", lambda: real() - int(hours * HOUR))
 
 
-def open_ids(store, **chosen):
+def open_ids(store, by_due=False, **chosen):
     found, after = [], 0
     while after is not None:
-        page, after = queue.open_cases(store, QueueFilter(**chosen), Span(after, by_due=False), 17)
+        page, after = queue.open_cases(store, QueueFilter(**chosen), Span(after, by_due=by_due), 17)
         found += [case.id for case in page]
     return found
 
@@ -126,9 +130,9 @@ def test_two_reviewers_are_never_handed_one_case(store, decide, go_back):
     decide(300)
     with ThreadPoolExecutor(8) as pool:
         cases = list(pool.map(lambda n: queue.claim_next(store, f"r{n}", QueueFilter()), range(32)))
-    assert {case.id for case in cases} == set(open_ids(store)[:32])
+    assert {case.id for case in cases} == set(open_ids(store, by_due=True)[:32])
     go_back(0)
-    assert queue.claim_next(store, "later", QueueFilter()).id == open_ids(store)[0]
+    assert queue.claim_next(store, "later", QueueFilter()).id == open_ids(store, by_due=True)[0]
 
 
 def test_a_second_verdict_must_name_the_first(store, decide):
@@ -292,3 +296,53 @@ def test_outcomes_for_few_refusals_give_no_fnr_and_no_drift(
     for group, rates in report.stages["automated"].groups.items():
         assert (rates.fnr.value is not None) == (labelled == 1), group
         assert abs(report.drift[group].fnr or 0) < 4
+
+
+def test_possibly_unfair_cases_come_first_until_the_others_fall_due(store, decide, go_back):
+    due = {}
+    for seed, hours in enumerate((60, 30, 0)):
+        go_back(hours)
+        for each in (each for each in decide(200, seed) if each.action == "abstain"):
+            due[each.id] = (24 if each.reason == "unfair_certain" else 72) - hours
+    assert len(set(due.values())) == 6
+    assert open_ids(store, by_due=True) == sorted(due, key=due.get)
+    late = [id for id, hours in due.items() if hours < 0]
+    for id in (late[0], max(due, key=due.get)):
+        verdicts.add_verdict(store, id, "granted", "r", "", None)
+    load = workload(store)
+    assert (load.open, load.overdue, load.flow) == (len(due) - 2, len(late) - 1, (len(due), 2, 1))
+
+
+def test_the_trend_and_the_recent_rate_follow_the_hours(store, model, decide, go_back):
+    group, counts = "sex=Male,race=White", []
+    for hours in (27, 26, 3, 0):
+        go_back(hours)
+        answers = zip(people(1000, hours), decide(1000, hours), strict=True)
+        own = [a.decision for p, a in answers if (p["sex"], p["race"]) == ("Male", "White")]
+        counts.append((own.count("granted"), len(own) - own.count(None)))
+    (window,) = windows(store, 7)
+    trend, (first, second, third, last) = window.trend(), np.array(counts)
+    shown = [rate(*first + second), *[rate(0, 0)] * 11, rate(*third), rate(*last)]
+    assert (trend.hours, trend.rates[group]) == (2, shown)
+    assert last[1] < RECENT <= last[1] + third[1]
+    assert window.recent()[group] == rate(*last + third)
+
+
+def test_a_reviewer_counts_once_for_a_case_also_when_counted_afterwards(store, decide):
+    random, latest, given = np.random.default_rng(0), {}, {}
+    ids = [answer.id for answer in decide(60)]
+    for _ in range(250):
+        id, who, label = (
+            str(random.choice(each)) for each in (ids, ["a", "b"], ["granted", "refused"])
+        )
+        latest[id] = verdicts.add_verdict(store, id, label, who, "", latest.get(id)).id
+        given[who, id] = label
+    counted = sorted(review_counts.since(store, 0))
+    for each in compare(counted):
+        own = [label for (who, _), label in given.items() if who == each.name]
+        assert (each.overall.verdicts, each.overall.refusals) == (len(own), own.count("refused"))
+    with store.write() as connection:
+        connection.execute(sa.delete(tables.review_counts))
+        connection.execute(sa.text("UPDATE state SET number = 250 WHERE name = 'uncounted'"))
+    review_counts.count_earlier(store)
+    assert sorted(review_counts.since(store, 0)) == counted
