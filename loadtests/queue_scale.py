@@ -33,11 +33,12 @@ from ifac.model.model_folder import read
 from ifac.workflows.fit import fit
 from ifac_service.demo.history import HERE
 from ifac_service.domain.clock import HOUR
+from ifac_service.store import events
 from ifac_service.store.decision_log import LogBatch, RequestColumns, append
 from ifac_service.store.store import Store
 from ifac_service.store.verdicts import add_verdict
 
-HOURLY, OPEN, VERDICTS = 1000, 200, 5
+HOURLY, OPEN, VERDICTS = 1000, 200, 30
 LIMIT, WARM_UP, REPEATS = 2, 3, 31
 Ask = Callable[[], httpx.Response]
 
@@ -58,13 +59,19 @@ def fill(url: str, model_folder: Path, people: Any, hours: int) -> None:
                 list(map(random.choice, pools, (OPEN, HOURLY - OPEN), strict=True))
             )
             ids = [f"{hour}-{at}" for at in range(HOURLY)]
-            requests = RequestColumns(ids, ["bank"] * HOURLY, [cells[at] for at in chosen])
+            subjects = [f"person-{hour}-{at // 3}" for at in range(HOURLY)]
+            requests = RequestColumns(
+                ids, ["bank"] * HOURLY, [cells[at] for at in chosen], subjects
+            )
             part, items = decisions.take(chosen), rows.items[chosen]
             batch = LogBatch(model, "online", requests, part, items, np.arange(OPEN))
-            with patch("time.time_ns", return_value=start - hour * HOUR), store.write() as writer:
-                append(store, writer, batch)
-            for id in ids[-VERDICTS:]:
-                add_verdict(store, id, model.schema.labels[1], "auditor", "Checked.", None)
+            with patch("time.time_ns", return_value=start - hour * HOUR):
+                with store.write() as writer:
+                    append(store, writer, batch)
+                events.record(store, "open", "auditor-0", "console", range(hour, hour + OPEN))
+                for at, id in enumerate(ids[-VERDICTS:]):
+                    label, reviewer = model.schema.labels[at % 2], f"auditor-{at % 3}"
+                    add_verdict(store, id, label, reviewer, "Checked.", None)
         if not store.sqlite:
             # As autovacuum would have done during all those hours.
             with store.write() as writer:
@@ -111,9 +118,10 @@ def calls(server: Server, cases: list[dict[str, Any]]) -> Iterator[tuple[str, As
         yield f"POST /claims {name}", ask("POST", "/claims", params=chosen)
         yield f"GET /console {name}", ask("GET", "/console", params=chosen)
     recent = {"after": time.time_ns() - HOUR // 2}
+    due_late = {"after": time.time_ns() + 71 * HOUR}
     yield "GET /reviews, 100 cases", ask("GET", "/reviews")
     yield "GET /reviews, a late page", ask("GET", "/reviews", params=recent)
-    yield "GET /console, a late page", ask("GET", "/console", params=recent)
+    yield "GET /console, a late page", ask("GET", "/console", params=due_late)
     unfair = next(case["id"] for case in cases if case["rule"])
     yield "GET /decisions/{id}", ask("GET", f"/decisions/{unfair}")
     yield "GET /verdicts", ask("GET", "/verdicts", params={"limit": VERDICTS})
@@ -121,6 +129,14 @@ def calls(server: Server, cases: list[dict[str, Any]]) -> Iterator[tuple[str, As
     yield "GET /console/case", ask("GET", "/console/case", params={"id": unfair})
     yield "GET /console/overview", ask("GET", "/console/overview")
     yield "GET /console/rules", ask("GET", "/console/rules")
+    yield "GET /console/search", ask("GET", "/console/search", params={"q": "person-0-1"})
+    yield "GET /console/hold", ask("GET", "/console/hold", params={"id": unfair})
+    yield "GET /console/reviewers", ask("GET", "/console/reviewers")
+    for field, value in {"before": 0, "kind": "erase", "actor": "no", "about": "0-1"}.items():
+        yield (
+            f"GET /console/activity {field}",
+            ask("GET", "/console/activity", params={field: value}),
+        )
     yield "POST /console/next", ask("POST", "/console/next", data=form)
     yield "POST /console/take", ask("POST", "/console/take", data=form | {"id": unfair})
     ids, verdict = (case["id"] for case in cases), {"decision": ">50K"}

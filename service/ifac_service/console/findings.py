@@ -94,20 +94,28 @@ def _no_drift(report: Report) -> Iterator[Finding]:
 
 
 def _reviews(report: Report) -> Iterator[Finding]:
-    if (worst := report.stages["final"].impact_group) is None:
+    """For the worst group among those with enough verdicts to tell."""
+    final = report.stages["final"]
+    rates = comparable(final.groups, "pdr").items()
+    judged = {g: rate.cases for g, rate in report.overruled.items() if rate.value is not None}
+    others = [(pdr, group) for group, pdr in rates if group in judged and group != final.reference]
+    if not others:
+        if report.coverage.value != 1:
+            text = (
+                f"Whether reviews narrow the gap will show once a group has {LEAST_ROWS} verdicts."
+            )
+            yield Finding(f"{text} The final rates leave out whoever is waiting.", link(), False)
         return
-    if not any(rate.cases for rate in report.overruled.values()):
-        text = "There are no verdicts yet, so the final rates leave out everyone who is waiting."
-        yield from [Finding(text, link(), False)] if report.coverage.value != 1 else []
-        return
+    _, worst = min(others)
     base, before, after = (s.groups[worst].impact_ratio.value for s in report.stages.values())
     if base is None or before is None or after is None:
         return
     change = abs(1 - after) - abs(1 - before)
     effect = "do not change" if abs(change) < _SAME else "widen" if change > 0 else "narrow"
     text = (
-        f"Reviews {effect} the gap: the ratio of {wording.group(worst)} is {base:.2f} for the "
-        f"base model, {before:.2f} among automated decisions, and {after:.2f} with the verdicts."
+        f"Reviews {effect} the gap for {wording.group(worst)}: its impact ratio is {base:.2f} for "
+        f"the base model, {before:.2f} among automated decisions, and {after:.2f} with its "
+        f"{judged[worst]:,} verdicts."
     )
-    surely_wider = (report.stages["final"].groups[worst].impact_ratio.upper or 1) < min(before, 1)
+    surely_wider = (final.groups[worst].impact_ratio.upper or 1) < min(before, 1)
     yield Finding(text, "#review", surely_wider)

@@ -33,14 +33,14 @@ def test_the_overview_goes_from_empty_to_what_needs_attention(office, model, pag
     final = report["stages"]["final"]
     expect(attention).to_contain_text(f"approved {final['impact_ratio']:.2f} times as often")
     expect(attention).to_contain_text("No group's rates have moved")
-    expect(attention).to_contain_text("no verdicts yet")
+    expect(attention).to_contain_text("once a group has 30 verdicts")
     expect(attention).to_contain_text("Overdue for review")
     expect(page.locator("#fnr")).to_contain_text("No outcome has arrived")
 
     group = "sex=Male,race=White"
     men = [each for each in crowd if (each["sex"], each["race"]) == ("Male", "White")]
     office.batch(sorted(men, key=lambda each: each["income"])[:300] * 3)
-    for case in office.ok("GET", "/reviews", params={"group": final["impact_group"]})["reviews"]:
+    for case in office.ok("GET", "/reviews", params={"group": "sex=Female,race=White"})["reviews"]:
         office.ok("POST", f"/reviews/{case['id']}", json={"decision": "granted"})
     page.reload()
     (report,) = office.ok("GET", "/fairness")["reports"]
@@ -48,7 +48,7 @@ def test_the_overview_goes_from_empty_to_what_needs_attention(office, model, pag
     now = report["stages"]["automated"]["groups"][group]["pdr"]["value"]
     fell = f"sex=Male, race=White fell from {then:.1%} at the fit to {now:.1%}"
     expect(attention.locator(".urgent", has_text=fell)).to_be_visible()
-    expect(attention).to_contain_text(re.compile("Reviews (narrow|widen|do not change) the gap"))
+    expect(attention).to_contain_text("Reviews narrow the gap for sex=Female, race=White")
     row = page.locator("#trend").get_by_role("row", name="sex=Male, race=White")
     expect(row).to_contain_text(f"{now:.1%}")
 
