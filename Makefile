@@ -5,6 +5,8 @@ BIN := .venv/bin
 REQUIREMENTS := $(UV) export --frozen --no-dev --extra postgres --no-emit-project --no-hashes \
 	--no-annotate --no-header
 export BENTOML_DO_NOT_TRACK := True
+# The tests start many processes, each of which would compile every library again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test lint format bench
 

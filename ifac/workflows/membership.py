@@ -82,7 +82,7 @@ class Grouper:
             if file and (stated := file.stated.get(name)):
                 codes = np.where(found >= 0, stated.codes[found], -1)
                 theirs = self._items(pd.Series(stated.values, name=name, dtype=object))
-                items[:, at] = np.where(codes >= 0, np.append(theirs, -1)[codes], items[:, at])
+                items[:, at] = np.where(codes >= 0, np.r_[theirs, -1][codes], items[:, at])
         chances = [np.empty((len(frame), 0))]
         if file:
             chances += [self._chances(n, each, found, frame) for n, each in file.probable.items()]

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.machine import IFAC, ROOT
+from harness.postgres import Postgres
 from harness.servers import free_port, make_keys, running, serving
 from loadtests.load import Target
 from loadtests.tasks import Task
@@ -20,8 +21,9 @@ MLSERVER = ROOT / ".tools" / "mlserver"
 
 
 @contextmanager
-def ifac(task: Task, *arguments: object) -> Iterator[Target]:
-    """With default settings and keys."""
+def ifac(task: Task, postgres: Postgres | None = None) -> Iterator[Target]:
+    """With default settings and keys, on SQLite or on a new database of `postgres`."""
+    arguments = ["--database", postgres.database()] if postgres else []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         keys = make_keys(folder / "ifac-keys.toml")

@@ -11,6 +11,7 @@ from ifac_service import routes
 from ifac_service.api.access import AccessMiddleware
 from ifac_service.api.fast_path import PredictFastPath
 from ifac_service.api.middleware import RequestMiddleware, remember_error
+from ifac_service.api.request_log import RequestLog
 from ifac_service.api.requests import StrictRequest
 from ifac_service.api.state import DEPENDENCIES, AppState
 from ifac_service.api.tracing import TracingMiddleware, tracer_provider
@@ -20,6 +21,7 @@ from ifac_service.auth.single_sign_on import SingleSignOn
 from ifac_service.console.error_pages import error_page, page_or_problem
 from ifac_service.console.forms import FormMiddleware
 from ifac_service.decisions.batcher import Batcher
+from ifac_service.decisions.bulkheads import LoadShedder
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.settings import Settings
 from ifac_service.jobs.supervisor import Supervisor
@@ -59,12 +61,13 @@ def create_app(
         debug=False,
     )
     app.state.ifac = state
-    (predict,) = (handler for handler in routes.API if handler.opt["route"].path == "/predict")
-    fast_path = PredictFastPath(app.asgi_handler, state, predict)
-    app.asgi_handler = RequestMiddleware(fast_path, state.readiness)
+    log, shedder = RequestLog(state.readiness), LoadShedder()
+    app.asgi_handler = RequestMiddleware(app.asgi_handler, log, shedder)
     if provider := tracer_provider():
         app.asgi_handler = TracingMiddleware(app.asgi_handler, provider, state.model.version)
         app.on_shutdown.append(provider.shutdown)
+    (predict,) = (each.opt["route"] for each in routes.API if each.opt["route"].path == "/predict")
+    app.state.fast_path = None if provider else PredictFastPath(state, predict, log, shedder)
     start_at_zero(state.model, routes.counted_from_start())
     return app
 

@@ -36,7 +36,8 @@ def test_fit_serve_jobs_and_the_pages_open_no_outbound_connection(tmp_path):
         wait_for(lambda: server.ok("GET", f"/jobs/{job['id']}")["status"] == "done")
         routes = [handler.opt["route"] for handler in API + CONSOLE]
         paths = {r.path for r in routes if r.method == "GET" and "{" not in r.path}
-        paths -= {"/decisions", "/console/case"}
+        paths -= {"/decisions", "/console/case", "/console/hold"}
+        paths -= {"/console/sign-on", "/console/signed-on"}
         assert {"/", "/console", "/metrics"} <= paths
         for path in [*paths, f"/console/case?id={id}"]:
             assert server.get(path, follow_redirects=True).is_success, path

@@ -12,7 +12,7 @@ import pytest
 from harness.applicants import fitted, people
 from harness.servers import serving
 from ifac import load
-from ifac_service.store.database import run
+from ifac_service.store.database import send
 from ifac_service.store.store import Store
 from tests.ifac_service.support import client_of
 from tests.support import ifac
@@ -97,8 +97,8 @@ def test_no_history_vanishes_though_its_versions_had_different_targets(
     renamed = old.replace("loan:", "repaid:")
     with closing(Store(database_url)) as store, store.write() as connection:
         for table in ("model_files", "decisions", "rollups", "jobs"):
-            run(connection, f"UPDATE {table} SET model = ? WHERE model = ?", renamed, old)
-        run(connection, "UPDATE state SET number = 1 WHERE name = 'paused'")
+            send(connection, f"UPDATE {table} SET model = ? WHERE model = ?", renamed, old)
+        send(connection, "UPDATE state SET number = 1 WHERE name = 'paused'")
     for name in ("mortgages", "repaid"):
         fitted(name=name).save(tmp_path / name)
 

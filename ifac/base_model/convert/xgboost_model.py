@@ -59,12 +59,9 @@ def _convertible_copy(classifier: XGBClassifier) -> XGBClassifier:
     """A user's classifier as `xgboost_to_onnx` takes it."""
     plain = copy.deepcopy(classifier)
     plain.missing = np.nan
-    if (
-        json.loads(plain.get_booster().save_config())["learner"]["gradient_booster"]["name"]
-        == "dart"
-    ):
+    if without := _without_dropout(classifier.get_booster()):
         plain = XGBClassifier()
-        plain.load_model(_without_dart(classifier.get_booster()))
+        plain.load_model(without)
     booster = plain.get_booster()
     booster.feature_names = None
     if booster.feature_types:
@@ -74,13 +71,14 @@ def _convertible_copy(classifier: XGBClassifier) -> XGBClassifier:
     return plain
 
 
-def _without_dart(booster: Booster) -> bytearray:
-    """The same model as plain trees, with each tree's weight multiplied into its leaves."""
+def _without_dropout(booster: Booster) -> bytearray | None:
+    """If the trees have weights, as under dart: the same model, with those in its leaves."""
     model = json.loads(booster.save_raw("json"))
-    dart = model["learner"]["gradient_booster"]
-    for tree, weight in zip(dart["gbtree"]["model"]["trees"], dart["weight_drop"], strict=True):
+    ensemble = model["learner"]["gradient_booster"]["model"]
+    if not (weights := ensemble.pop("weight_drop", None)):
+        return None
+    for tree, weight in zip(ensemble["trees"], weights, strict=True):
         # A leaf has no children, and holds its score in place of a threshold.
         nodes = zip(tree["split_conditions"], tree["left_children"], strict=True)
         tree["split_conditions"] = [value * weight if left < 0 else value for value, left in nodes]
-    model["learner"]["gradient_booster"] = dart["gbtree"]
     return bytearray(json.dumps(model).encode())

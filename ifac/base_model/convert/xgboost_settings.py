@@ -187,7 +187,7 @@ _Splits = dict[int, list[tuple[float, bool]]]
 def _splits(booster: Booster) -> _Splits:
     ensemble = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]
     splits: _Splits = defaultdict(list)
-    for tree in ensemble.get("gbtree", ensemble)["model"]["trees"]:
+    for tree in ensemble["model"]["trees"]:
         keys = "left_children", "split_indices", "split_conditions", "default_left"
         for child, feature, threshold, left in zip(*(tree[key] for key in keys), strict=True):
             if child >= 0:

@@ -17,6 +17,9 @@ from ifac_service.decisions.bulkheads import QUERIES
 from ifac_service.domain.errors import DatabaseUnavailable, NotAuthenticated, RequestError
 from ifac_service.domain.identity import ANYONE, Caller
 
+#: One end of a connection: a host and a port.
+type Address = tuple[str, int | None] | None
+
 
 class AccessMiddleware(ASGIMiddleware):
     """Runs after routing, and before the body is read."""
@@ -28,7 +31,7 @@ class AccessMiddleware(ASGIMiddleware):
             await next_app(scope, receive, send)
             return
         try:
-            await authorize(app_state(scope), route, scope, dict(scope["headers"]))
+            await _authorize(app_state(scope), route, scope)
         except NotAuthenticated, DatabaseUnavailable:
             if route.page and route.method == "POST":
                 # So that the page which says so can give back what was typed.
@@ -45,21 +48,12 @@ class AccessMiddleware(ASGIMiddleware):
             await next_app(scope, receive, leave_and_send)
 
 
-async def authorize(state: AppState, route: Route, scope: Scope, headers: Headers) -> None:
+async def _authorize(state: AppState, route: Route, scope: Scope) -> None:
     """Puts the caller in `scope["user"]`, unless the route is public; or refuses the request."""
-    auth_off, public = state.settings.auth != "on", route.roles is None
-    if route.page or (auth_off and not public):
-        # Here a browser needs no secret to be let in, so another site's page could use it.
-        access.refuse_other_sites(headers, allow_links=route.page and route.method == "GET")
-        if auth_off:
-            address = scope["server"][0] if scope["server"] else "localhost"
-            access.refuse_other_hosts(headers, address, state.settings.allowed_hosts)
-        if state.settings.auth == "local":
-            client = scope["client"][0] if scope["client"] else "localhost"
-            access.refuse_remote(headers, client)
+    headers = dict(scope["headers"])
+    caller = identify(state, route, headers, scope["server"], scope["client"])
     if route.roles is None:
         return
-    caller = ANYONE if auth_off else access.bearer(headers, state.keyring)
     if caller is None and route.page:
         caller = await _signed_in(state, scope)
     if caller is None:
@@ -68,6 +62,22 @@ async def authorize(state: AppState, route: Route, scope: Scope, headers: Header
         caller = replace(caller, blind=True)
     scope["user"] = caller
     access.require_role(caller, route.roles)
+
+
+def identify(
+    state: AppState, route: Route, headers: Headers, server: Address, client: Address
+) -> Caller | None:
+    """Whose key this is, if anyone's. Refuses a request that may not come from where it does."""
+    auth_off, public = state.settings.auth != "on", route.roles is None
+    if route.page or (auth_off and not public):
+        # Here a browser needs no secret to be let in, so another site's page could use it.
+        access.refuse_other_sites(headers, allow_links=route.page and route.method == "GET")
+        if auth_off:
+            address = server[0] if server else "localhost"
+            access.refuse_other_hosts(headers, address, state.settings.allowed_hosts)
+        if state.settings.auth == "local":
+            access.refuse_remote(headers, client[0] if client else "localhost")
+    return ANYONE if auth_off else access.bearer(headers, state.keyring)
 
 
 async def _signed_in(state: AppState, scope: Scope) -> Caller | None:

@@ -17,6 +17,7 @@ from msgspec import Struct
 from ifac_service.api.requests import invalid_input
 from ifac_service.domain import errors
 
+PROBLEM_JSON = "application/problem+json"
 _STATUSES: dict[type[errors.RequestError], int] = {
     errors.MalformedRequest: 400,
     errors.NotAuthenticated: 401,
@@ -106,7 +107,7 @@ def problem_response(request: Request[Any, Any, Any], error: Exception) -> Respo
         problem,
         status_code=problem.status,
         headers=headers_for(error),
-        media_type="application/problem+json",
+        media_type=PROBLEM_JSON,
     )
 
 

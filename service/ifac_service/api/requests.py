@@ -83,6 +83,12 @@ def media_type(headers: Headers, *allowed: str) -> str:
     return found
 
 
+def require_json(headers: Headers) -> None:
+    """Refuses a body of any other media type."""
+    if headers.get(b"content-type") != b"application/json":
+        media_type(headers, "application/json")
+
+
 def idempotency_key_in(headers: Headers) -> str | None:
     """The header that makes a request safe to send again."""
     if not (key := headers.get(b"idempotency-key")):
@@ -106,8 +112,7 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> bytes:
 
 async def read_json(headers: Headers, receive: Receive, limit: int) -> bytes:
     """The bytes of a JSON body."""
-    if headers.get(b"content-type") != b"application/json":
-        media_type(headers, "application/json")
+    require_json(headers)
     if body := (await read_body(headers, receive, limit)).removeprefix(_UTF8_BOM):
         return body
     raise MalformedRequest("The body is empty. It must be UTF-8 JSON.")

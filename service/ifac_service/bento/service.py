@@ -16,7 +16,6 @@ import bentoml
 from ifac.core.errors import IfacError
 from ifac_service.bento import environment, internals
 from ifac_service.bento.address import check_address
-from ifac_service.bento.connections import close_idle_connections
 from ifac_service.domain.logging_config import log_as_json
 from ifac_service.domain.settings import read_settings
 
@@ -50,10 +49,12 @@ def _start_worker() -> Litestar:
     # prometheus_client reads this when it is imported.
     os.environ["PROMETHEUS_MULTIPROC_DIR"] = os.environ[environment.COUNTERS]
     from ifac_service.app import create_app
+    from ifac_service.bento.connections import manage_connections
 
-    close_idle_connections(SETTINGS.keep_alive_seconds)
     is_first = bentoml.server_context.worker_index == 1
     app = create_app(SETTINGS, version=os.environ[environment.VERSION], runs_jobs=is_first)
+    listening = internals.serve_options()["fd"]
+    manage_connections(listening, SETTINGS.keep_alive_seconds, app.state.fast_path)
     threading.Thread(target=_stop_with_server, args=[os.getppid()], daemon=True).start()
     # The collector would otherwise walk every imported module, in pauses of 100 ms.
     gc.freeze()

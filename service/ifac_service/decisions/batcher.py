@@ -13,8 +13,12 @@ from ifac_service.domain.errors import DatabaseBusy, DatabaseUnavailable
 
 #: Turns of the event loop, each of which takes microseconds when it has nothing to do.
 TURNS = 4
-#: The largest batch: it may hold the event loop, which accepts one connection in each turn.
-MAX_BATCH = 64
+#: The largest batch. It holds the event loop, and so the probes.
+MAX_BATCH = 256
+#: A caller may have as many requests in line as can be decided in this many seconds.
+MOST_WAIT = 0.2
+#: The limits on that number. Only a batch of half the lower one tells how fast the worker can be.
+LEAST_PLACES, MOST_PLACES = 128, 4096
 
 
 class Batcher:
@@ -35,9 +39,9 @@ class Batcher:
 
     async def _drain(self) -> None:
         while self._waiting:
+            started = time.monotonic()
             await self._gather()
             batch, self._waiting = self._waiting[:MAX_BATCH], self._waiting[MAX_BATCH:]
-            started = time.monotonic()
             results: Sequence[Answer | Exception]
             try:
                 results = await self._decide([request for request, _ in batch])
@@ -53,7 +57,10 @@ class Batcher:
                     future.set_exception(result)
                 else:
                     future.set_result(result)
-            await self._give_way(time.monotonic() - started)
+            # Lets the answers leave.
+            await asyncio.sleep(0)
+            if len(batch) >= LEAST_PLACES // 2 and not isinstance(results[0], DatabaseUnavailable):
+                _fit_places(len(batch) / (time.monotonic() - started))
         self._task = None
 
     async def _gather(self) -> None:
@@ -61,16 +68,8 @@ class Batcher:
         for _ in range(TURNS):
             before = len(self._waiting)
             await asyncio.sleep(0)
-            if len(self._waiting) == before:
+            if len(self._waiting) == before or len(self._waiting) >= MAX_BATCH:
                 return
-
-    async def _give_way(self, seconds: float) -> None:
-        """Lets answers leave and requests come in. Under load, new connections need many turns."""
-        until = time.monotonic() + seconds
-        for turn in range(TURNS + len(self._waiting) // 2):
-            if turn >= TURNS and time.monotonic() > until:
-                return
-            await asyncio.sleep(0)
 
     async def _decide(self, requests: list[ValidatedRequest]) -> Sequence[Answer | Exception]:
         service = self._service
@@ -81,3 +80,9 @@ class Batcher:
         with suppress(DatabaseBusy):
             return service.log(decided, timeout=0)
         return await PREDICTIONS.run(lambda: service.log(decided))
+
+
+def _fit_places(rate: float) -> None:
+    """Moves a little at a time, so that one slow commit refuses nobody."""
+    places = 0.8 * PREDICTIONS.capacity + 0.2 * rate * MOST_WAIT
+    PREDICTIONS.capacity = round(min(max(places, LEAST_PLACES), MOST_PLACES))

@@ -12,6 +12,8 @@ from typing import Self
 from ifac_service.domain.errors import DatabaseUnavailable, Overloaded
 from ifac_service.domain.identity import Caller
 
+OVERLOADED = "The service is overloaded. Try again shortly."
+
 
 class Bulkhead:
     """Holds up to `capacity` requests of one caller, and twice as many in all.
@@ -21,16 +23,20 @@ class Bulkhead:
     """
 
     def __init__(self, name: str, *, capacity: int, threads: int) -> None:
-        self._capacity = capacity
+        self.capacity = capacity
         self._held: Counter[Caller | None] = Counter()
         self._total = 0
         self._threads = ThreadPoolExecutor(threads, name)
         self._failed_at = -math.inf
 
+    def is_full(self, caller: Caller | None) -> bool:
+        """Whether it has no place for this caller. All who have no key count as one."""
+        return self._held[caller] >= self.capacity or self._total >= 2 * self.capacity
+
     def enter(self, caller: Caller | None) -> None:
-        """Takes a place, or raises `Overloaded`. All who have no key count as one caller."""
-        if self._held[caller] >= self._capacity or self._total >= 2 * self._capacity:
-            raise Overloaded("The service is overloaded. Try again shortly.")
+        """Takes a place, or raises `Overloaded`."""
+        if self.is_full(caller):
+            raise Overloaded(OVERLOADED)
         self._held[caller] += 1
         self._total += 1
 
@@ -73,22 +79,26 @@ class Bulkhead:
 
 
 class LoadShedder:
-    """Slows down refusals under overload.
+    """Holds refusals back under overload, or callers who retry at once would take all the time."""
 
-    Refusing costs half of what deciding does, so callers who retry at once could take it all.
-    """
+    #: In each period, so many refusals leave at once, and the others at its end.
+    SECONDS, AT_ONCE = 0.2, 100
 
     def __init__(self) -> None:
-        self._due = 0.0
+        self._end: asyncio.Future[None] | None = None
+        self._refusals = 0
 
-    async def pace(self) -> None:
-        """Returns at once up to 4,000 refusals a second, and always within half a second."""
-        now = time.monotonic()
-        self._due = min(max(self._due + 1 / 4000, now - 0.25), now + 0.5)
-        if self._due > now:
-            await asyncio.sleep(self._due - now)
+    def turn(self) -> asyncio.Future[None] | None:
+        """What a refusal must wait for, if anything. Many share it, so it must not be cancelled."""
+        if self._end is None or self._end.done():
+            loop = asyncio.get_running_loop()
+            self._end, self._refusals = loop.create_future(), 0
+            loop.call_later(self.SECONDS, self._end.set_result, None)
+        self._refusals += 1
+        return self._end if self._refusals > self.AT_ONCE else None
 
 
+#: `Batcher` fits its capacity to the rate at which the worker decides.
 PREDICTIONS = Bulkhead("predictions", capacity=512, threads=1)
 BATCHES = Bulkhead("batches", capacity=8, threads=1)
 UPLOADS = Bulkhead("uploads", capacity=4, threads=1)

@@ -1,6 +1,7 @@
 """Connections and transactions, on SQLite or PostgreSQL."""
 
 import math
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -107,38 +108,41 @@ def upsert(connection: sa.Connection, table: sa.Table) -> sqlite.Insert | postgr
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def run(connection: sa.Connection, sql: str, *values: object) -> Any:
-    """Runs SQL with `?` for its values, and returns a cursor."""
-    if connection.dialect.name != "sqlite":
-        return connection.exec_driver_sql(_for_driver(connection, sql), values)
-    # SQLAlchemy's own work on a statement takes longer than SQLite's.
-    return connection.connection.driver_connection.execute(sql, values)  # type: ignore[union-attr]
+def fetch(connection: sa.Connection, sql: str, *values: object) -> list[tuple[Any, ...]]:
+    """Runs SQL with `?` for its values. SQLAlchemy's work on it would take longer than that."""
+    driver: Any = connection.connection.driver_connection
+    if isinstance(driver, sqlite3.Connection):
+        return driver.execute(sql, values).fetchall()
+    return list(driver.fetch(sql, values))
+
+
+def send(connection: sa.Connection, sql: str, *values: object) -> None:
+    """The same for SQL without a result. On PostgreSQL it goes, or fails, with the next one."""
+    driver: Any = connection.connection.driver_connection
+    if isinstance(driver, sqlite3.Connection):
+        driver.execute(sql, values)
+    else:
+        driver.send(sql, values)
 
 
 def insert_many(
     connection: sa.Connection, table: sa.Table, columns: Mapping[str, Sequence[Any]]
 ) -> None:
-    """Inserts rows given column by column."""
-    rows = zip(*columns.values(), strict=True)
-    if connection.dialect.name != "sqlite":
-        if listed := list(rows):
-            sql = _for_driver(connection, f"INSERT {_into(table, tuple(columns), 1)}")
-            connection.exec_driver_sql(sql, listed)
-        return
-    # SQLite's driver hands over the interpreter lock once for each statement that it runs, and a
-    # busy server is slow to hand it back: so many rows to a statement.
-    while values := tuple(chain.from_iterable(islice(rows, 128))):
-        into = _into(table, tuple(columns), len(values) // len(columns))
-        # An error ends the whole transaction, so SQLite need not copy pages to undo one statement.
-        run(connection, f"INSERT OR FAIL {into}", *values)
-
-
-def _for_driver(connection: sa.Connection, sql: str) -> str:
-    return sql if connection.dialect.name == "sqlite" else sql.replace("?", "%s")
+    """Inserts rows given column by column, with many to a statement."""
+    rows, left = zip(*columns.values(), strict=True), len(next(iter(columns.values())))
+    on_sqlite = connection.dialect.name == "sqlite"
+    # An error ends the whole transaction, so SQLite need not copy pages to undo one statement.
+    insert = "INSERT OR FAIL" if on_sqlite else "INSERT"
+    while left:
+        # PostgreSQL keeps a plan for each size, on each connection.
+        size = min(left if on_sqlite else 1 << left.bit_length() - 1, 128)
+        values = chain.from_iterable(islice(rows, size))
+        send(connection, _insert(insert, table, tuple(columns), size), *values)
+        left -= size
 
 
 @lru_cache(1024)
-def _into(table: sa.Table, columns: tuple[str, ...], rows: int) -> str:
+def _insert(verb: str, table: sa.Table, columns: tuple[str, ...], rows: int) -> str:
     names = ",".join(f'"{table.c[name].name}"' for name in columns)
     row = f"({','.join('?' * len(columns))})"
-    return f"INTO {table.name} ({names}) VALUES {','.join([row] * rows)}"
+    return f"{verb} INTO {table.name} ({names}) VALUES {','.join([row] * rows)}"

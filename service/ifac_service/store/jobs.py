@@ -12,7 +12,7 @@ from ifac_service.domain.clock import SECOND
 from ifac_service.domain.disks import RESERVE
 from ifac_service.domain.errors import DatabaseUnavailable, NotFound
 from ifac_service.domain.records import JobRecord, JobStatus
-from ifac_service.store.database import insert_many, run
+from ifac_service.store.database import fetch, insert_many, send
 from ifac_service.store.decision_log import EVIDENCE_COLUMNS
 from ifac_service.store.store import Store
 from ifac_service.store.tables import decisions, job_chunks, job_errors, jobs, state
@@ -152,11 +152,11 @@ def take_chunk(connection: sa.Connection, chunk: Chunk) -> bytes | None:
     """
     # The job's row is locked first, which holds off a cancellation until the commit.
     renew = "UPDATE jobs SET leased_until = ? WHERE id = ? AND status = 'running' RETURNING tallies"
-    running = run(connection, renew, time.time_ns() + LEASE, chunk.job).fetchall()
+    running = fetch(connection, renew, time.time_ns() + LEASE, chunk.job)
     if not running:
         return None
-    delete = "DELETE FROM job_chunks WHERE job = ? AND first_row = ? AND revision = ?"
-    deleted = run(connection, delete, chunk.job, chunk.first_row, chunk.revision).rowcount
+    delete = "DELETE FROM job_chunks WHERE job = ? AND first_row = ? AND revision = ? RETURNING 1"
+    deleted = fetch(connection, delete, chunk.job, chunk.first_row, chunk.revision)
     return bytes(running[0][0]) if deleted else None
 
 
@@ -167,7 +167,7 @@ def record_progress(
     if failed := len(errors["row"]):
         insert_many(connection, job_errors, {"job": [job] * failed, **errors})
     update = "UPDATE jobs SET done = done + ?, failed = failed + ?, tallies = ? WHERE id = ?"
-    run(connection, update, done, failed, pack_tallies(tallies), job)
+    send(connection, update, done, failed, pack_tallies(tallies), job)
 
 
 def logged_rows(store: Store, job: str, rows: range) -> list[Sequence[Any]]:

@@ -7,17 +7,17 @@ import os
 import random
 import shutil
 import subprocess
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
 from ifac.core.errors import IfacError
+from ifac_service.store.postgres_connection import PostgresConnection
 from ifac_service.store.tables import SHARDS
 
 #: The seconds in which a pooled connection must answer BEGIN, or be replaced.
@@ -26,33 +26,6 @@ CONNECT_TIMEOUT = 3
 #: The server ends a writer that stalls this long, and others wait a little longer for its locks.
 STALL_TIMEOUT, LOCK_TIMEOUT = 3, 4
 _READ_ONLY = "25006"
-
-
-class _BoundedConnection(psycopg.Connection[Any]):
-    """Closes itself if the server is silent for too long, which TCP alone would never notice."""
-
-    timeout: float = BEGIN_TIMEOUT
-
-    def wait(self, gen: Any, *arguments: Any, **options: Any) -> Any:
-        try:
-            return super().wait(self._bounded(gen), *arguments, **options)
-        except TimeoutError:
-            self.pgconn.finish()
-            raise psycopg.OperationalError(f"no answer within {self.timeout:g} s") from None
-
-    def _bounded(self, operation: Any) -> Any:
-        """psycopg resumes an operation with its socket's events, or with none after an interval."""
-        heard = time.monotonic()
-        try:
-            awaited = next(operation)
-            while True:
-                if events := (yield awaited):
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > self.timeout:
-                    raise TimeoutError
-                awaited = operation.send(events)
-        except StopIteration as done:
-            return done.value
 
 
 class Postgres:
@@ -71,7 +44,6 @@ class Postgres:
             "postgresql+psycopg://", pool_size=8, pool_timeout=LOCK_TIMEOUT, hide_parameters=True
         )
         sa.event.listen(self._engine, "do_connect", self._connect)
-        sa.event.listen(self._engine, "handle_error", _drop_read_only)
 
     def read(self, timeout: float) -> AbstractContextManager[sa.Connection]:
         """A transaction for queries."""
@@ -91,6 +63,8 @@ class Postgres:
         ) as connection:
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ifac'))")
             yield connection
+        # psycopg drops every prepared statement after a change to the tables.
+        self._engine.dispose()
 
     def back_up(self, path: Path) -> None:
         """Runs `pg_dump`, which gets the password where other users cannot read it."""
@@ -110,35 +84,53 @@ class Postgres:
     @contextmanager
     def _transaction(self, timeout: float, **seconds: float) -> Iterator[sa.Connection]:
         """`seconds` are the server's time-outs. It also stops a statement that nobody awaits."""
-        limits = (seconds | {"statement_timeout": 2 * timeout}).items()
-        settings = "".join(f"; SET LOCAL {name} = {int(1000 * limit)}" for name, limit in limits)
-        # Writers lock the rows that they change, and under a stricter level would fail instead.
-        begin = f"BEGIN ISOLATION LEVEL READ COMMITTED{settings}"
+        limits = seconds | {"statement_timeout": 2 * timeout}
         try:
-            connection = self._begin(begin, timeout)
+            connection = self._begin(limits)
         except sa.exc.DBAPIError as error:
             if not error.connection_invalidated:
                 raise
             # All older connections have now been dropped from the pool.
-            connection = self._begin(begin, timeout)
-        with connection:
+            connection = self._begin(limits)
+        driver = _driver(connection)
+        driver.timeout = timeout
+        with connection, self._checked(connection):
             yield connection
-            connection.commit()
+            driver.fetch("COMMIT")
 
-    def _begin(self, statement: str, timeout: float) -> sa.Connection:
+    def _begin(self, limits: Mapping[str, float]) -> sa.Connection:
         connection = self._engine.connect()
-        driver: Any = connection.connection.driver_connection
+        driver = _driver(connection)
         driver.timeout = BEGIN_TIMEOUT
+        # Writers lock the rows that they change, and under a stricter level would fail instead.
+        driver.send("BEGIN ISOLATION LEVEL READ COMMITTED")
+        settings = ", ".join(f"set_config('{name}', ?, true)" for name in limits)
         try:
-            connection.exec_driver_sql(statement)
+            with self._checked(connection):
+                driver.fetch(f"SELECT {settings}", [int(1000 * each) for each in limits.values()])
         except BaseException:
             connection.close()
             raise
-        driver.timeout = timeout
         return connection
 
+    @contextmanager
+    def _checked(self, connection: sa.Connection) -> Iterator[None]:
+        """Raises every error as SQLAlchemy does, and empties the pool if the server is gone."""
+        driver = _driver(connection)
+        try:
+            yield
+        except (psycopg.Error, sa.exc.DBAPIError) as error:
+            origin = error if isinstance(error, psycopg.Error) else error.orig or error
+            # After a failover, the pool's connections lead to a standby, and new ones do not.
+            if gone := driver.closed or getattr(origin, "sqlstate", None) == _READ_ONLY:
+                connection.invalidate()
+                self._engine.dispose()
+            raise sa.exc.DBAPIError.instance(
+                None, None, origin, psycopg.Error, connection_invalidated=gone
+            ) from None
+
     def _connect(self, *_: object) -> psycopg.Connection[Any]:
-        connection = _BoundedConnection.connect(autocommit=True, **self._options)
+        connection = PostgresConnection.connect(autocommit=True, **self._options)
         # A pooler has its own process ids, and would hand our prepared statements to others.
         if connection.execute("SELECT pg_backend_pid()").fetchone() != (
             connection.info.backend_pid,
@@ -147,7 +139,5 @@ class Postgres:
         return connection
 
 
-def _drop_read_only(context: Any) -> None:
-    """After a failover, the pool's connections lead to a standby, and new ones to the primary."""
-    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
-        context.is_disconnect = True
+def _driver(connection: sa.Connection) -> PostgresConnection:
+    return cast(PostgresConnection, connection.connection.driver_connection)

@@ -20,7 +20,7 @@ from ifac.model.model import Model
 from ifac.policy.thresholds import DECISION, Decisions, Reason
 from ifac_service.domain.clock import HOUR
 from ifac_service.domain.records import DecisionRecord, Source
-from ifac_service.store.database import run
+from ifac_service.store.database import fetch, send
 from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.products import versions_of
 from ifac_service.store.store import Store
@@ -229,9 +229,9 @@ def add(
 ) -> None:
     """Adds counts to a stored roll-up. Afterwards `rollup` holds the sum, so do not reuse it."""
     # The first statement also locks the row, until the transaction ends.
-    ((stored,),) = run(connection, _READ_OR_CREATE, *bucket, shard, b"").fetchall()
+    ((stored,),) = fetch(connection, _READ_OR_CREATE, *bucket, shard, b"")
     rollup.add_stored(stored)
-    run(connection, _WRITE, rollup.stored(), *flow, *bucket, shard)
+    send(connection, _WRITE, rollup.stored(), *flow, *bucket, shard)
 
 
 _READ_OR_CREATE = (
@@ -248,7 +248,7 @@ _WRITE = (
 def add_to_queue_length(store: Store, connection: sa.Connection, cases: int) -> None:
     """Call this last in a transaction: while it holds this row, it must wait for no roll-up."""
     if cases:
-        run(
+        send(
             connection,
             "INSERT INTO queue_lengths (shard, cases) VALUES (?, ?) "
             "ON CONFLICT (shard) DO UPDATE SET cases = queue_lengths.cases + excluded.cases",

@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ifac.model.model import Model
-from ifac_service.store.database import big, run
+from ifac_service.store.database import big, fetch
 from ifac_service.store.store import Store
 from ifac_service.store.tables import decisions
 
@@ -49,7 +49,7 @@ def pages(
     by_version = {model.version: model for model in models}
     while True:
         with store.read() as connection:
-            rows = run(connection, sql, start, end, store.product, size).fetchall()
+            rows = fetch(connection, sql, start, end, store.product, size)
         if not rows:
             return
         start = rows[-1][1] + 1

@@ -57,6 +57,10 @@ class SQLite:
 
     def scrub(self, seconds: float) -> bool:
         """Empties the write-ahead log, unless a reader needs it for all of these seconds."""
+        with self.write(self._lock_timeout) as writer:
+            # In some builds of SQLite, ANALYZE keeps samples of each index here.
+            if writer.exec_driver_sql("PRAGMA table_info(sqlite_stat4)").all():
+                writer.exec_driver_sql("DELETE FROM sqlite_stat4")
         deadline = time.monotonic() + seconds
         while True:
             with self._engine.connect() as connection:

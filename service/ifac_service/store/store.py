@@ -19,7 +19,7 @@ from ifac_service.domain.deadlines import Deadlines
 from ifac_service.domain.records import Event
 from ifac_service.domain.settings import Settings
 from ifac_service.store import products, tables
-from ifac_service.store.database import LONG_TIMEOUT, TIMEOUT, Database, run, upsert
+from ifac_service.store.database import LONG_TIMEOUT, TIMEOUT, Database, fetch, upsert
 from ifac_service.store.model_summary import ModelSummary
 from ifac_service.store.tables import events, model_files, model_summaries, state
 
@@ -104,7 +104,7 @@ class Store(Database):
         A model that `purge` dropped while it had no decisions is stored again. It cannot be
         dropped before the transaction ends.
         """
-        ((paused, stored),) = run(connection, _PAUSED_AND_STORED, version, self.switch).fetchall()
+        ((paused, stored),) = fetch(connection, _PAUSED_AND_STORED, version, self.switch)
         if not stored:
             _insert_files(connection, version, self._served_files[version])
         return bool(paused)

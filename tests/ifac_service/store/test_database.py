@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from ifac_service.domain.errors import DatabaseUnavailable, DuplicateRow, InvalidStatement
-from ifac_service.store.database import run
+from ifac_service.store.database import send
 from ifac_service.store.store import Store
 
 INSERT = "INSERT INTO state (name, number, note) VALUES (?, ?, 'PRIVATE')"
@@ -28,7 +28,7 @@ def test_an_error_is_named_and_quotes_no_data(database_url, statement, values, k
     with closing(Store(database_url)) as store:
         store.migrate()
         with pytest.raises(kind) as caught, store.write() as connection:
-            run(connection, statement, *values)
+            send(connection, statement, *values)
     assert "PRIVATE" not in str(caught.value)
 
 
@@ -37,5 +37,5 @@ def test_a_database_that_takes_no_writes_is_an_outage(database_url):
         store.migrate()
         read_only = "PRAGMA query_only = ON" if store.sqlite else "SET TRANSACTION READ ONLY"
         with pytest.raises(DatabaseUnavailable), store.write() as connection:
-            run(connection, read_only)
-            run(connection, INSERT, "new", 1)
+            send(connection, read_only)
+            send(connection, INSERT, "new", 1)
