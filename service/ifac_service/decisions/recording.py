@@ -61,7 +61,7 @@ def recording(
     store: Store, model: Model, source: Source, audit_rate: float, timeout: float | None = None
 ) -> Iterator[Recorder]:
     """A transaction. What it records is counted in the metrics once it has been committed."""
-    with store.write(timeout) as connection:
+    with store.write_decisions(model.version, timeout) as connection:
         paused = store.start_deciding(connection, model.version)
         recorder = Recorder(store, connection, model, source, audit_rate, paused)
         yield recorder

@@ -19,6 +19,7 @@ from ifac_service.store.urls import resolve
 
 if TYPE_CHECKING:
     from ifac_service.store.postgres import Postgres
+    from ifac_service.store.postgres_connection import Query
 
 #: How long a statement waits for a lock or for a silent server, in seconds.
 TIMEOUT = 5
@@ -51,10 +52,15 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self, timeout: float | None = None) -> Iterator[sa.Connection]:
-        """A transaction, which is on disk when the block ends. With 0, SQLite waits for no lock."""
+    def write(
+        self, timeout: float | None = None, first: Query | None = None
+    ) -> Iterator[sa.Connection]:
+        """A transaction, which is on disk when the block ends. With 0, SQLite waits for no lock.
+
+        Naming the query that it will `fetch` first saves PostgreSQL a round trip.
+        """
         timeout = self._timeout if timeout is None else timeout
-        with translated(), self.backend.write(timeout) as connection:
+        with translated(), self.backend.write(timeout, first) as connection:
             yield connection
 
     def migrate(self) -> None:

@@ -17,7 +17,7 @@ import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
 
 from ifac.core.errors import IfacError
-from ifac_service.store.postgres_connection import PostgresConnection
+from ifac_service.store.postgres_connection import PostgresConnection, Query
 from ifac_service.store.tables import SHARDS
 
 #: The seconds in which a pooled connection must answer BEGIN, or be replaced.
@@ -47,19 +47,21 @@ class Postgres:
 
     def read(self, timeout: float) -> AbstractContextManager[sa.Connection]:
         """A transaction for queries."""
-        return self._transaction(timeout, lock_timeout=LOCK_TIMEOUT)
+        return self._transaction(timeout, None, lock_timeout=LOCK_TIMEOUT)
 
-    def write(self, timeout: float) -> AbstractContextManager[sa.Connection]:
-        """A transaction, whose locks the server takes back if this process stalls."""
-        return self._transaction(
-            timeout, lock_timeout=LOCK_TIMEOUT, idle_in_transaction_session_timeout=STALL_TIMEOUT
-        )
+    def write(self, timeout: float, first: Query | None) -> AbstractContextManager[sa.Connection]:
+        """A transaction, whose locks the server takes back if this process stalls.
+
+        The query that will come `first` in it shares a round trip with its BEGIN.
+        """
+        stall = {"idle_in_transaction_session_timeout": STALL_TIMEOUT}
+        return self._transaction(timeout, first, lock_timeout=LOCK_TIMEOUT, **stall)
 
     @contextmanager
     def migrating(self, timeout: float) -> Iterator[sa.Connection]:
         """A transaction that only one process is in at a time."""
         with self._transaction(
-            timeout, lock_timeout=timeout, idle_in_transaction_session_timeout=60
+            timeout, None, lock_timeout=timeout, idle_in_transaction_session_timeout=60
         ) as connection:
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('ifac'))")
             yield connection
@@ -82,32 +84,35 @@ class Postgres:
         self._engine.dispose()
 
     @contextmanager
-    def _transaction(self, timeout: float, **seconds: float) -> Iterator[sa.Connection]:
+    def _transaction(
+        self, timeout: float, first: Query | None, **seconds: float
+    ) -> Iterator[sa.Connection]:
         """`seconds` are the server's time-outs. It also stops a statement that nobody awaits."""
         limits = seconds | {"statement_timeout": 2 * timeout}
         try:
-            connection = self._begin(limits)
+            connection = self._begin(limits, first)
         except sa.exc.DBAPIError as error:
             if not error.connection_invalidated:
                 raise
             # All older connections have now been dropped from the pool.
-            connection = self._begin(limits)
+            connection = self._begin(limits, first)
         driver = _driver(connection)
         driver.timeout = timeout
         with connection, self._checked(connection):
             yield connection
             driver.fetch("COMMIT")
 
-    def _begin(self, limits: Mapping[str, float]) -> sa.Connection:
+    def _begin(self, limits: Mapping[str, float], first: Query | None) -> sa.Connection:
         connection = self._engine.connect()
         driver = _driver(connection)
         driver.timeout = BEGIN_TIMEOUT
         # Writers lock the rows that they change, and under a stricter level would fail instead.
         driver.send("BEGIN ISOLATION LEVEL READ COMMITTED")
         settings = ", ".join(f"set_config('{name}', ?, true)" for name in limits)
+        driver.send(f"SELECT {settings}", [int(1000 * each) for each in limits.values()])
         try:
             with self._checked(connection):
-                driver.fetch(f"SELECT {settings}", [int(1000 * each) for each in limits.values()])
+                driver.begin_with(first)
         except BaseException:
             connection.close()
             raise

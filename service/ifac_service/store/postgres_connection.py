@@ -18,6 +18,8 @@ from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
 from psycopg.waiting import Ready, Wait
 
+#: SQL with `?` for its values, and those.
+type Query = tuple[str, Sequence[object]]
 _names = (b"ifac_%d" % number for number in count())
 
 
@@ -28,7 +30,8 @@ class PostgresConnection(psycopg.Connection[Any]):
         super().__init__(*arguments, **options)
         #: In seconds.
         self.timeout = 3.0
-        self._unsent: list[tuple[str, Sequence[object]]] = []
+        self._unsent: list[Query] = []
+        self._ahead: tuple[Query, list[tuple[Any, ...]]] | None = None
         self._prepared_names: dict[str, bytes] = {}
         self._transformer = Transformer(self)
 
@@ -38,9 +41,20 @@ class PostgresConnection(psycopg.Connection[Any]):
 
     def fetch(self, sql: str, values: Sequence[object] = ()) -> list[tuple[Any, ...]]:
         """Runs what was sent, and then this. Returns its rows."""
+        ahead, self._ahead = self._ahead, None
+        if ahead and ahead[0] == (sql, values):
+            return ahead[1]
         self.send(sql, values)
         self._transformer.set_pgresult(result := self._flush())
         return self._transformer.load_rows(0, result.ntuples, tuple)
+
+    def begin_with(self, query: Query | None) -> None:
+        """Runs what was sent, and any query whose rows the next `fetch` will ask for."""
+        self._ahead = None
+        if query:
+            self._ahead = query, self.fetch(*query)
+        else:
+            self._flush()
 
     def cursor(self, *arguments: Any, **options: Any) -> Any:
         """SQLAlchemy takes one for each statement, which must come after those that were sent."""
@@ -83,7 +97,7 @@ class PostgresConnection(psycopg.Connection[Any]):
         prepared: dict[str, bytes] = {}
         connection.enter_pipeline_mode()
         for sql, values in statements:
-            if self.prepare_threshold is None or not values:
+            if self.prepare_threshold is None:
                 connection.send_query_params(_numbered(sql), values, result_format=Format.BINARY)
                 continue
             if not (name := self._prepared_names.get(sql) or prepared.get(sql)):

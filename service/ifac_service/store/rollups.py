@@ -228,12 +228,16 @@ def add(
     connection: sa.Connection, bucket: Bucket, shard: int, rollup: Rollup, flow: QueueFlow
 ) -> None:
     """Adds counts to a stored roll-up. Afterwards `rollup` holds the sum, so do not reuse it."""
-    # The first statement also locks the row, until the transaction ends.
-    ((stored,),) = fetch(connection, _READ_OR_CREATE, *bucket, shard, b"")
+    # Reading also locks the row, until the transaction ends.
+    lock = "" if connection.dialect.name == "sqlite" else " FOR UPDATE"
+    found = fetch(connection, _READ + lock, *bucket, shard)
+    ((stored,),) = found or fetch(connection, _READ_OR_CREATE, *bucket, shard, b"")
     rollup.add_stored(stored)
     send(connection, _WRITE, rollup.stored(), *flow, *bucket, shard)
 
 
+_KEY = "clock = ? AND hour = ? AND model = ? AND source = ? AND shard = ?"
+_READ = f"SELECT counts FROM rollups WHERE {_KEY}"
 _READ_OR_CREATE = (
     "INSERT INTO rollups (clock, hour, model, source, shard, counts) VALUES (?, ?, ?, ?, ?, ?) "
     "ON CONFLICT (clock, hour, model, source, shard) DO UPDATE SET counts = rollups.counts "
@@ -241,7 +245,7 @@ _READ_OR_CREATE = (
 )
 _WRITE = (
     "UPDATE rollups SET counts = ?, joined = joined + ?, closed = closed + ?, late = late + ? "
-    "WHERE clock = ? AND hour = ? AND model = ? AND source = ? AND shard = ?"
+    f"WHERE {_KEY}"
 )
 
 

@@ -38,7 +38,7 @@ class SQLite:
         return self._engine.connect()
 
     @contextmanager
-    def write(self, timeout: float) -> Iterator[sa.Connection]:
+    def write(self, timeout: float, _first: object = None) -> Iterator[sa.Connection]:
         """A transaction. Raises `DatabaseBusy` if the lock is not free in time."""
         timeout = min(timeout, self._lock_timeout)
         deadline = time.monotonic() + timeout

@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -97,6 +98,12 @@ class Store(Database):
         query = sa.select(model_files).where(model_files.c.model == version)
         with self.read() as connection:
             return {row.name: row.data for row in connection.execute(query)}
+
+    def write_decisions(
+        self, version: str, timeout: float | None
+    ) -> AbstractContextManager[sa.Connection]:
+        """A transaction that begins with `start_deciding`."""
+        return self.write(timeout, (_PAUSED_AND_STORED, (version, self.switch)))
 
     def start_deciding(self, connection: sa.Connection, version: str) -> bool:
         """Whether IFAC is paused, as a transaction that is about to need this model sees it.
