@@ -2,13 +2,15 @@
 
 import sys
 
-from loadtests import bench_files, bench_library, bench_service
+from loadtests import bench_files, bench_library, bench_log, bench_overload, bench_service
 
 PARTS = {
     "library": bench_library.against_the_pipeline,
     "predict": bench_service.against_peers,
     "commands": bench_library.commands,
     "routes": bench_service.routes,
+    "overload": bench_overload.overload,
+    "log": bench_log.twenty_times_the_decisions,
     "sizes": bench_service.model_sizes,
     "files": bench_files.against_a_script,
     "jobs": bench_files.beside_a_job,

@@ -16,7 +16,7 @@ import joblib
 from harness.machine import IFAC
 from harness.servers import Server
 from loadtests import peers, tasks
-from loadtests.load import Target, steady
+from loadtests.load import SETTLE, Target, steady
 from loadtests.measuring import command, medians, peak_memory, seconds, table
 
 ROWS = 1_000_000
@@ -105,7 +105,7 @@ def beside_a_job() -> None:
 
 def _latencies(target: Target, source: Path) -> Iterator[list[object]]:
     idle = steady(target, 200, 10)
-    job = threading.Thread(target=_run_job, args=(target.server, source))
+    job = threading.Timer(SETTLE, _run_job, (target.server, source))
     job.start()
     busy = steady(target, 200, 120, until=lambda: not job.is_alive())
     job.join()

@@ -21,7 +21,11 @@ def against_the_pipeline() -> None:
     shapes = [tasks.mixed(500, 6), tasks.mixed(20_000, 6), tasks.mixed(20_000, 30)]
     header = ["Task", "`fit`, s", "XGBoost pipeline's fit, s", "Test rows", "`decide`, ms"]
     header += ["Its `predict_proba`, ms", "Ratio", "`explain`, µs"]
-    table("In process", header, map(_in_process, [income, *others, tasks.adult(), *shapes]))
+    table(
+        "In process",
+        header,
+        map(_in_process, [income, *others, tasks.hmda(), tasks.adult(), *shapes]),
+    )
 
 
 def _in_process(task: tasks.Task) -> list[object]:
@@ -45,13 +49,38 @@ def commands() -> None:
         lines = {
             "`python -c 'import typer'`": (sys.executable, "-c", "import typer"),
             "`ifac --help`": (IFAC, "--help"),
+            "`ifac init`": (
+                IFAC,
+                "init",
+                data,
+                "--target",
+                "income",
+                "--favourable",
+                "high",
+                "--reference",
+                "sex=Male",
+                "--out",
+                Path(name, "spec.toml"),
+            ),
+            "`ifac audit`": (IFAC, "audit", data, *spec),
             "`ifac fit`": (IFAC, "fit", data, *spec, "--out", model),
             "`ifac rules`": (IFAC, "rules", model),
             "`ifac score`": (IFAC, "score", model, data, "--out", Path(name, "out.csv")),
+            "`ifac score --reasons`": (
+                IFAC,
+                "score",
+                model,
+                data,
+                "--reasons",
+                "--out",
+                Path(name, "out.csv"),
+            ),
+            "`ifac compare`": (IFAC, "compare", model, model, data),
             "`ifac evaluate`, 10 splits": (IFAC, "evaluate", data, *spec, "--repeats", 10),
         }
 
         def start() -> None:
+            Path(name, "spec.toml").unlink()
             with serving(model, name):
                 pass
 

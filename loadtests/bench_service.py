@@ -1,18 +1,22 @@
 """The service over HTTP: one worker, default settings, with keys and the durable log."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from functools import partial
-from itertools import cycle
+from itertools import batched, cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from harness.applicants import tensors
+from harness.postgres import Postgres
+from harness.servers import Server
 from loadtests import peers, tasks
 from loadtests.load import Result, Target, flat_out
 from loadtests.measuring import medians, table
 
-RUNS, SECONDS = 3, 4
+RUNS, SECONDS = 7, 2
 BATCHING = {"max_batch_size": 32, "max_batch_time": 0.001}
 
 
@@ -32,69 +36,99 @@ def _clean(result: Result) -> Result:
 
 
 def against_peers() -> None:
-    for task in (tasks.income(), tasks.adult()):
-        servers = {
-            "IFAC, XGBoost": peers.ifac(task),
-            "IFAC, random forest": peers.ifac(task.with_base("random_forest")),
-            "MLServer": peers.mlserver(task),
-            "MLServer, adaptive batching": peers.mlserver(task, **BATCHING),
-            "BentoML, defaults": peers.default_bentoml(task),
-        }
+    for task in (tasks.income(), tasks.hmda()):
         with ExitStack() as stack:
+            postgres = stack.enter_context(closing(Postgres()))
+            folder = Path(stack.enter_context(TemporaryDirectory()))
+            servers = {
+                "MLServer, adaptive batching": peers.mlserver(task, **BATCHING),
+                "IFAC": peers.ifac(task),
+                "IFAC on PostgreSQL": peers.ifac(task, postgres),
+                "IFAC, random forest": peers.ifac(task.with_base("random_forest")),
+                "IFAC, supplied LightGBM": peers.ifac(task.with_lightgbm(folder)),
+                "IFAC, method `paper`": peers.ifac(task.with_paper_method()),
+                "MLServer": peers.mlserver(task),
+                "BentoML, defaults": peers.default_bentoml(task),
+            }
             targets = [stack.enter_context(server) for server in servers.values()]
             busy, single = _alternating(targets, 32, SECONDS), _alternating(targets, 1, 1)
         rows = (
-            [name, rate, busy[0][0] / rate, p99, alone]
+            [name, rate, rate / busy[0][0], p99, alone]
             for name, (rate, _, p99), (_, alone, _) in zip(servers, busy, single, strict=True)
         )
-        header = ["Server", "Requests/s", "IFAC's ratio", "p99, ms", "Median at one connection, ms"]
+        header = ["Server", "Requests/s", "Ratio", "p99, ms", "Median at one connection, ms"]
         table(f"`/predict` on {task.name}, 32 connections", header, rows)
 
 
 def routes() -> None:
-    with peers.ifac(task := tasks.income()) as single:
-        server, requests = single.server, task.requests(50_000)
-        batches = ({"rows": requests[at : at + 1000]} for at in range(0, len(requests), 1000))
-        batch = Target.of(server, "/predict/batch", batches)
-        people, infer = (
-            [each["features"] for each in requests],
-            f"/v2/models/{task.spec.name}/infer",
+    task = tasks.income()
+    with (
+        closing(Postgres()) as postgres,
+        peers.ifac(task) as one,
+        peers.ifac(task, postgres) as two,
+    ):
+        header = ["Route", "SQLite", "PostgreSQL"]
+        loads = _loads(task, one), _loads(task, two)
+        runs = [
+            [
+                [rows * _clean(flat_out(*load, SECONDS)).rate for rows, *load in own.values()]
+                for own in loads
+            ]
+            for _ in range(3)
+        ]
+        rates = np.median(runs, axis=0).tolist()
+        table("Rows a second, on income", header, zip(loads[0], *rates, strict=True))
+        calls = _calls(task, one.server), _calls(task, two.server)
+        times = (
+            [name, *(1000 * t for t in medians(*(own[name] for own in calls), runs=9))]
+            for name in calls[0]
         )
-        inputs = ({"inputs": tensors(people[at : at + 1000])} for at in range(0, len(people), 1000))
-        one_row = Target.of(server, infer, ({"inputs": tensors([each])} for each in people[:5000]))
-        loads = (single, 32), (batch, 2), (Target.of(server, infer, inputs), 2), (one_row, 32)
-        runs = [[_clean(flat_out(*load, SECONDS)).rate for load in loads] for _ in range(RUNS)]
-        singly, batched, as_tensors, one_tensor = np.median(runs, axis=0)
-        rows = [
-            ["`/predict`", singly, 1],
-            ["`/predict/batch`", 1000 * batched, 1000 * batched / singly],
-            ["`/v2/…/infer`", 1000 * as_tensors, 1000 * as_tensors / singly],
-            ["`/v2/…/infer`, one row each", one_tensor, one_tensor / singly],
-        ]
-        table("Batches of 1,000 rows, on income", ["Route", "Rows/s", "Ratio"], rows)
-        ids = [
-            answer["id"] for answer in server.batch(each["features"] for each in requests[:1000])
-        ]
-        labels = cycle(task.model.schema.labels)
+        count = sum(each["decisions"] for each in one.server.ok("GET", "/fairness")["reports"])
+        size = (one.server.folder / "ifac.db").stat().st_size / count
+        table(f"Milliseconds. SQLite has {count:,} decisions of {size:.0f} bytes", header, times)
 
-        def outcomes() -> None:
-            label = next(labels)
-            server.ok(
-                "POST", "/outcomes", json={"outcomes": [{"id": id, "outcome": label} for id in ids]}
-            )
 
-        def get(path: str) -> None:
-            server.get(path).raise_for_status()
+def _loads(task: tasks.Task, single: Target) -> dict[str, tuple[int, Target, int]]:
+    """By name: the rows in each request, the requests, and the connections that send them."""
+    requests, infer = task.requests(50_000), f"/v2/models/{task.spec.name}/infer"
+    people, target = [each["features"] for each in requests], partial(Target.of, single.server)
+    batches = ({"rows": rows} for rows in batched(requests, 1000, strict=True))
+    inputs = ({"inputs": tensors(rows)} for rows in batched(people, 1000, strict=True))
+    one_row = ({"inputs": tensors([each])} for each in people[:5000])
+    return {
+        "`/predict`": (1, single, 32),
+        "`/predict/batch`, 1,000 rows each": (1000, target("/predict/batch", batches), 2),
+        "`/v2/…/infer`, 1,000 rows each": (1000, target(infer, inputs), 2),
+        "`/v2/…/infer`, one row each": (1, target(infer, one_row), 32),
+    }
 
-        paths = ["/metrics", "/fairness", "/reviews", "/console"]
-        works = {f"`GET {path}`": partial(get, path) for path in paths}
-        works["`GET /decisions/{id}`"] = partial(get, f"/decisions/{ids[0]}")
-        works["`POST /outcomes`, 1,000 labels"] = partial(outcomes)
-        times = [1000 * each for each in medians(*works.values(), runs=9)]
-        count = sum(report["decisions"] for report in server.ok("GET", "/fairness")["reports"])
-        size = (server.folder / "ifac.db").stat().st_size / count
-        title = f"Other routes, with {count:,} decisions in the log, at {size:.0f} bytes each"
-        table(title, ["Route", "ms"], zip(works, times, strict=True))
+
+def _calls(task: tasks.Task, server: Server) -> dict[str, Callable[[], object]]:
+    answers = server.batch(each["features"] for each in task.requests(1000))
+    id = next(each["id"] for each in answers if each["reason"] == "unfair_certain")
+    labels = cycle(task.model.schema.labels)
+
+    def outcomes() -> None:
+        label = next(labels)
+        entries = [{"id": each["id"], "outcome": label} for each in answers]
+        server.ok("POST", "/outcomes", json={"outcomes": entries})
+
+    def get(path: str) -> None:
+        server.get(path.format(id=id), follow_redirects=True).raise_for_status()
+
+    paths = ["/metrics", "/fairness", "/reviews", "/decisions/{id}", "/decisions/{id}/reasons"]
+    pages = (
+        "",
+        "/case?id={id}",
+        "/search?q=nobody",
+        "/overview",
+        "/rules",
+        "/reviewers",
+        "/activity",
+    )
+    paths += [f"/console{page}" for page in pages]
+    calls = {f"`GET {path.partition('?')[0]}`": partial(get, path) for path in paths}
+    return calls | {"`POST /outcomes`, 1,000 labels": outcomes}
 
 
 def model_sizes() -> None:
@@ -116,6 +150,6 @@ def _sizes() -> Iterator[list[object]]:
         (cost,) = medians(partial(task.model.checks.situation.rates, tested), runs=3)
         with ExitStack() as stack:
             servers = peers.ifac(task), peers.mlserver(task), peers.mlserver(task, **BATCHING)
-            rates = _alternating([stack.enter_context(each) for each in servers], 32, 3)
+            rates = _alternating([stack.enter_context(each) for each in servers], 32, SECONDS)
         share = f"{len(tested) / len(rows):.0%}"
         yield [task.name, share, 1e6 * cost / len(tested), *(rate for rate, *_ in rates)]

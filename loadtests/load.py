@@ -1,22 +1,26 @@
-"""Two bounded loads: wrk as fast as answers come, and requests at a steady rate."""
+"""Bounded loads: as fast as answers come, and at a steady rate."""
 
 import asyncio
 import gc
 import json
-import re
 import subprocess
 import time
 import uuid
-from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
+import httptools
 import numpy as np
 import uvloop
 
 from harness.servers import Server
+
+#: The seconds from the call of `steady` to its first request.
+SETTLE = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,11 @@ class Target:
         bodies = server.folder / f"bodies-{uuid.uuid4().hex}.jsonl"
         bodies.write_text("".join(f"{json.dumps(each)}\n" for each in documents))
         return cls(server, path, bodies)
+
+    @property
+    def memory(self) -> float:
+        """Of all the server's processes, in MiB."""
+        return sum(process.memory_info().rss for process in self.server.processes()) / 2**20
 
     @property
     def authorization(self) -> str:
@@ -73,42 +82,63 @@ def steady(
     return uvloop.run(_steady(target, rate, seconds, pool, until))
 
 
+def flood(target: Target, connections: int, seconds: float) -> Result:
+    """Each connection sends again at once. Unlike wrk's, the latency leaves refusals out."""
+    return uvloop.run(_steady(target, None, seconds, connections, bool))
+
+
+class _Connection(asyncio.Protocol):
+    """One request at a time, with as little work as can be: the load shares the server's cores."""
+
+    def __init__(self, answered: Callable[[_Connection, int], None]) -> None:
+        self.answered, self.parser, self.due = answered, httptools.HttpResponseParser(self), 0.0
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def data_received(self, data: bytes) -> None:
+        self.parser.feed_data(data)
+
+    def on_message_complete(self) -> None:
+        self.answered(self, self.parser.get_status_code())
+
+
 async def _steady(
-    target: Target, rate: float, seconds: float, pool: int, until: Callable[[], bool]
+    target: Target, rate: float | None, seconds: float, pool: int, until: Callable[[], bool]
 ) -> Result:
     head = f"POST {target.path} HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     head += f"Authorization: {target.authorization}\r\nContent-Length: %d\r\n\r\n"
-    bodies = cycle(target.bodies.read_bytes().splitlines())
-    address = "127.0.0.1", target.server.port
-    opened = [await asyncio.open_connection(*address) for _ in range(pool)]
-    idle, running, statuses, latencies = deque(opened), set(), [], []
+    bodies = target.bodies.read_bytes().splitlines()
+    requests = cycle([head.encode() % len(body) + body for body in bodies])
+    latencies, refusals = [], []
 
-    async def send(
-        connection: tuple[asyncio.StreamReader, asyncio.StreamWriter], due: float
-    ) -> None:
-        (reader, writer), body = connection, next(bodies)
-        writer.write(head.encode() % len(body) + body)
-        answer = await reader.readuntil(b"\r\n\r\n")
-        await reader.readexactly(int(re.findall(rb"content-length: (\d+)", answer)[0]))
-        statuses.append(int(answer[9:12]))
-        if statuses[-1] == 200:
-            latencies.append(1000 * (time.perf_counter() - due))
+    def answered(connection: _Connection, status: int) -> None:
+        (latencies if status == 200 else refusals).append(time.perf_counter() - connection.due)
         idle.append(connection)
 
-    start, count = time.perf_counter(), 0
+    connect = asyncio.get_running_loop().create_connection
+    address = partial(_Connection, answered), "127.0.0.1", target.server.port
+    start = time.perf_counter()
+    opened = [(await connect(*address))[1] for _ in range(pool)]
+    # A load balancer's pool has been open for a while.
+    await asyncio.sleep(start + SETTLE - time.perf_counter() if rate else 0)
+    idle, start, count = opened.copy(), time.perf_counter(), 0
     # The collector's pauses would count as the server's latency.
     gc.disable()
-    while count < rate * seconds and not until():
-        due, count = start + count / rate, count + 1
-        while (early := due - time.perf_counter()) > 0:
-            await asyncio.sleep(max(early, 0.001))
-        if idle:
-            running.add(task := asyncio.create_task(send(idle.popleft(), due)))
-            task.add_done_callback(running.discard)
-    elapsed = time.perf_counter() - start
-    await asyncio.gather(*running, return_exceptions=True)
+    while (now := time.perf_counter()) < start + seconds and not until():
+        for _ in range(min(int((now - start) * rate) + 1 - count if rate else len(idle), 256)):
+            if idle:
+                connection = idle.pop()
+                connection.due = start + count / rate if rate else now
+                connection.transport.write(next(requests))
+            count += 1
+        await asyncio.sleep(0.001)
+    sent = time.perf_counter()
+    while len(idle) < pool and time.perf_counter() < sent + 30:
+        await asyncio.sleep(0.001)
     gc.enable()
-    for _, writer in opened:
-        writer.close()
-    refused, broken = len(statuses) - len(latencies), count - len(statuses)
-    return Result(len(statuses), refused, broken, elapsed, *np.percentile(latencies, [50, 99]))
+    for connection in opened:
+        connection.transport.close()
+    answers, elapsed = len(latencies) + len(refusals), time.perf_counter() - start
+    percentiles = 1000 * np.percentile(latencies, [50, 99])
+    return Result(answers, len(refusals), count - answers, elapsed, *percentiles)

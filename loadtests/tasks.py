@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -59,6 +60,22 @@ class Task:
         base = self.spec.model.model_copy(update={"kind": kind})
         spec = self.spec.model_copy(update={"model": base})
         return replace(self, name=f"{self.name}, {kind}", spec=spec)
+
+    def with_paper_method(self) -> Task:
+        stated = self.spec.model_dump(exclude_unset=True, exclude={"rules", "situation_test"})
+        spec = parse_spec(stated | {"method": "paper", "policy": {"coverage": 0.8}})
+        return replace(self, name=f"{self.name}, paper", spec=spec)
+
+    def with_lightgbm(self, folder: Path) -> Task:
+        """With a user's own model, which has seen other rows than IFAC is fitted on."""
+        theirs, ours = self.train[::2], self.train[1::2]
+        words = self.train[self.columns].select_dtypes(exclude="number")
+        X = theirs[self.columns].astype(dict.fromkeys(words, "category"))
+        model = LGBMClassifier(verbose=-1).fit(X, theirs[self.spec.target] == self.spec.favourable)
+        model.booster_.save_model(path := folder / f"{self.name}.txt")
+        stated = {"kind": "file", "path": path, "score_label": self.spec.favourable}
+        spec = self.spec.model_copy(update={"model": self.spec.model.model_copy(update=stated)})
+        return replace(self, name=f"{self.name}, LightGBM", spec=spec, train=ours)
 
     def rows(self, count: int, seed: int = 7) -> pd.DataFrame:
         """A sample of the test rows, with noise on every number, so that such rows never repeat."""

@@ -24,6 +24,7 @@ from ifac_service.decisions.batcher import Batcher
 from ifac_service.decisions.bulkheads import LoadShedder
 from ifac_service.decisions.service import DecisionService
 from ifac_service.domain.settings import Settings
+from ifac_service.jobs.purging import purge_regularly
 from ifac_service.jobs.supervisor import Supervisor
 from ifac_service.monitoring.counters import start_at_zero
 from ifac_service.monitoring.readiness import Readiness
@@ -107,6 +108,9 @@ async def _background_work(state: AppState, runs_jobs: bool) -> AsyncIterator[No
             supervisor = Supervisor(state.store, state.settings)
             supervisor.start()
             on_shutdown.callback(supervisor.close)
+        if runs_jobs and (days := state.settings.retention_days):
+            arguments = state.settings.database_url, state.store.product, days, stopping
+            threading.Thread(target=purge_regularly, args=arguments, daemon=True).start()
         threading.Thread(target=watch_keys, name="keys", daemon=True).start()
         on_shutdown.callback(stopping.set)
         yield

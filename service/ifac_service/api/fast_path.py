@@ -96,10 +96,7 @@ class PredictFastPath:
     def _refuse(self, headers: Headers, caller: Caller, started: float, reply: Reply) -> None:
         status, lines, body = _REFUSAL
         lines += self._record(headers, caller, status, None, started)
-        if turn := self._shedder.turn():
-            turn.add_done_callback(lambda _: reply(status, lines, body))
-        else:
-            reply(status, lines, body)
+        self._shedder.refuse(partial(reply, status, lines, body))
 
     def _record(
         self, headers: Headers, caller: Caller, status: int, error: Exception | None, started: float

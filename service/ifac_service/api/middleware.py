@@ -39,8 +39,9 @@ class RequestMiddleware:
                 )
                 added = *COMMON_HEADERS, (b"x-request-id", request_id)
                 message["headers"] = [*message["headers"], *added]
-                if status == 429 and (turn := self._shedder.turn()):
-                    await asyncio.shield(turn)
+                if status == 429:
+                    self._shedder.refuse((turn := asyncio.Event()).set)
+                    await turn.wait()
             await send(message)
 
         await self._app(scope, receive, finish_and_send)

@@ -14,7 +14,7 @@ def export_settings(settings: Settings) -> None:
     """Makes `read_settings` give these settings, also in a process with another directory."""
     from ifac_service.store.urls import resolve
 
-    values = settings.model_dump() | {
+    values = settings.model_dump(exclude_none=True) | {
         "model": settings.model.absolute() if settings.model else "",
         "keys_file": settings.keys_file.absolute(),
     }

@@ -65,7 +65,8 @@ class HttpProtocol(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         """Decides which way the request takes."""
-        self._body, headers = b"", dict(self._headers)
+        self._body = b""
+        self._by_name = headers = dict(self._headers)
         if not (
             self.fast_path
             and (self.parser.get_method(), self.url) == (b"POST", b"/predict")
@@ -90,7 +91,7 @@ class HttpProtocol(HttpToolsProtocol):
         if self._body is not None and self.fast_path:
             keep_alive = self.parser.should_keep_alive() and self.parser.get_http_version() == "1.1"
             exchange: Any = _Exchange(self, keep_alive)
-            request = dict(self._headers), self._body, self.server, self.client
+            request = self._by_name, self._body, self.server, self.client
             if self.fast_path.take(*request, exchange.reply):
                 self.cycle = exchange
                 self._stop_collecting()

@@ -1,6 +1,5 @@
 """Commands that work on the decision log: outcomes, export, erase, purge, backup and migrate."""
 
-import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -106,11 +105,11 @@ def purge(
     product: Product = None,
 ) -> None:
     """Delete decisions by age, and the models that none needs. The hourly counts stay."""
-    from ifac_service.domain.clock import HOUR
+    from ifac_service.domain.clock import days_ago
     from ifac_service.store import events, retention
 
     with opened_store(database, product) as store:
-        purged = retention.purge(store, time.time_ns() - int(older_than * 24 * HOUR), source)
+        purged = retention.purge(store, days_ago(older_than), source)
         events.record(store, "purge", _operator(), purged.in_words(older_than))
     print(f"Decisions purged: {purged.decisions:,}.")
     if purged.models:

@@ -13,12 +13,13 @@ from ifac_service.domain.errors import DatabaseBusy, DatabaseUnavailable
 
 #: Turns of the event loop, each of which takes microseconds when it has nothing to do.
 TURNS = 4
-#: The largest batch. It holds the event loop, and so the probes.
-MAX_BATCH = 256
+#: A large batch waits for no more, and tells how fast the worker can be. The largest holds the
+#: event loop, and so the probes.
+LARGE_BATCH, MAX_BATCH = 64, 128
 #: A caller may have as many requests in line as can be decided in this many seconds.
 MOST_WAIT = 0.2
-#: The limits on that number. Only a batch of half the lower one tells how fast the worker can be.
-LEAST_PLACES, MOST_PLACES = 128, 4096
+#: The limits on that number.
+LEAST_PLACES, MOST_PLACES = 2 * LARGE_BATCH, 4096
 
 
 class Batcher:
@@ -59,16 +60,18 @@ class Batcher:
                     future.set_result(result)
             # Lets the answers leave.
             await asyncio.sleep(0)
-            if len(batch) >= LEAST_PLACES // 2 and not isinstance(results[0], DatabaseUnavailable):
+            if len(batch) >= LARGE_BATCH and not isinstance(results[0], DatabaseUnavailable):
                 _fit_places(len(batch) / (time.monotonic() - started))
         self._task = None
 
     async def _gather(self) -> None:
         """Takes in what has already reached the sockets, since a commit costs many rows' time."""
         for _ in range(TURNS):
+            if len(self._waiting) >= LARGE_BATCH:
+                return
             before = len(self._waiting)
             await asyncio.sleep(0)
-            if len(self._waiting) == before or len(self._waiting) >= MAX_BATCH:
+            if len(self._waiting) == before:
                 return
 
     async def _decide(self, requests: list[ValidatedRequest]) -> Sequence[Answer | Exception]:

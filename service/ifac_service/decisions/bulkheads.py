@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -79,23 +79,37 @@ class Bulkhead:
 
 
 class LoadShedder:
-    """Holds refusals back under overload, or callers who retry at once would take all the time."""
+    """Holds refusals back under heavy overload, and with them their callers' connections.
 
-    #: In each period, so many refusals leave at once, and the others at its end.
-    SECONDS, AT_ONCE = 0.2, 100
+    Refusing costs a quarter of what deciding does, so callers who retry at once could take it all.
+    """
+
+    #: So many leave in a second, and any that has been held for `LONGEST` seconds.
+    RATE, LONGEST = 6000, 1.0
+    #: In seconds: how long the pace may have been unused, and how often held ones are looked at.
+    _BURST, _TICK = 0.1, 0.005
 
     def __init__(self) -> None:
-        self._end: asyncio.Future[None] | None = None
-        self._refusals = 0
+        self._held: deque[tuple[float, Callable[[], object]]] = deque()
+        self._due = -math.inf
 
-    def turn(self) -> asyncio.Future[None] | None:
-        """What a refusal must wait for, if anything. Many share it, so it must not be cancelled."""
-        if self._end is None or self._end.done():
-            loop = asyncio.get_running_loop()
-            self._end, self._refusals = loop.create_future(), 0
-            loop.call_later(self.SECONDS, self._end.set_result, None)
-        self._refusals += 1
-        return self._end if self._refusals > self.AT_ONCE else None
+    def refuse(self, send: Callable[[], object]) -> None:
+        """Calls `send`, now or in its turn."""
+        now = time.monotonic()
+        self._due = min(max(self._due + 1 / self.RATE, now - self._BURST), now + self.LONGEST)
+        if self._due <= now:
+            send()
+            return
+        if not self._held:
+            asyncio.get_running_loop().call_later(self._TICK, self._release)
+        self._held.append((self._due, send))
+
+    def _release(self) -> None:
+        held, now = self._held, time.monotonic()
+        while held and held[0][0] <= now:
+            held.popleft()[1]()
+        if held:
+            asyncio.get_running_loop().call_later(self._TICK, self._release)
 
 
 #: `Batcher` fits its capacity to the rate at which the worker decides.

@@ -1,5 +1,6 @@
 """Times as the database holds them: nanoseconds since 1970, in UTC."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 SECOND = 10**9
@@ -26,3 +27,8 @@ def parse_time(text: str, *, end: bool = False) -> int:
     """An ISO date or time. As the `end` of a period, a date includes its whole day."""
     moment = as_nanoseconds(datetime.fromisoformat(text))
     return moment + 24 * HOUR if end and len(text) <= len("2000-01-01") else moment
+
+
+def days_ago(days: float) -> int:
+    """The time so many days before now."""
+    return time.time_ns() - int(days * 24 * HOUR)

@@ -31,6 +31,8 @@ class Settings(BaseSettings):
     window_days: int = Field(7, ge=1, le=366)
     #: The share of automated decisions that join the review queue, for audit.
     audit_rate: float = Field(0.0, ge=0, le=1)
+    #: Decisions older than this are purged. By default none are.
+    retention_days: float | None = Field(None, ge=1, le=36_500)
     #: How long a possibly unfair case, and any other, may wait for its verdict.
     unfair_due_hours: float = Field(Deadlines.unfair_hours, gt=0, le=10_000)
     due_hours: float = Field(Deadlines.other_hours, gt=0, le=10_000)

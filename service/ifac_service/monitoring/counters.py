@@ -70,7 +70,9 @@ def count_request(route: str, status: int, seconds: float) -> None:
     """Counts a request. `route` is a pattern, not a path, so that callers cannot create labels."""
     requests, duration = _requests(route, status)
     requests.inc()
-    duration.observe(seconds)
+    # Refusals take no time, and would hide how slow the other answers are.
+    if status != 429:
+        duration.observe(seconds)
 
 
 @cache

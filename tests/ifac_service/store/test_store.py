@@ -8,20 +8,24 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import sqlalchemy as sa
+from litestar.testing import TestClient
 
 from harness.applicants import FEATURES, applicants, fitted, people, records
+from harness.servers import wait_for
 from ifac.core.rates import rate
 from ifac_service.api.errors import as_problem
+from ifac_service.app import create_app
 from ifac_service.decisions.service import DecisionService
-from ifac_service.domain.clock import HOUR
+from ifac_service.domain.clock import HOUR, NEVER
 from ifac_service.domain.errors import RequestError
 from ifac_service.domain.identity import ANYONE
 from ifac_service.domain.records import Outcome, PredictRequest, QueueFilter
+from ifac_service.domain.settings import Settings
 from ifac_service.monitoring.fairness import over_period, over_window
 from ifac_service.monitoring.oversight import compare
 from ifac_service.monitoring.window import RECENT, windows
 from ifac_service.monitoring.workload import workload
-from ifac_service.store import history, queue, retention, review_counts, tables, verdicts
+from ifac_service.store import events, history, queue, retention, review_counts, tables, verdicts
 from ifac_service.store.decision_log import find_record
 from ifac_service.store.outcomes import record_outcomes
 from ifac_service.store.periods import count_period
@@ -346,3 +350,20 @@ def test_a_reviewer_counts_once_for_a_case_also_when_counted_afterwards(store, d
         connection.execute(sa.text("UPDATE state SET number = 250 WHERE name = 'uncounted'"))
     review_counts.count_earlier(store)
     assert sorted(review_counts.since(store, 0)) == counted
+
+
+def test_a_server_purges_by_itself_only_if_asked(
+    store, decide, go_back, model_folder, database_url
+):
+    go_back(24 * 31)
+    old = decide(50)
+    go_back(24 * 29)
+    kept = [answer.id for answer in decide(50, seed=2) if answer.action == "abstain"]
+    go_back(0)
+    settings = Settings(model=model_folder, database_url=database_url, auth="off")
+    with TestClient(create_app(settings), base_url="http://localhost") as client:
+        assert client.get(f"/decisions/{old[0].id}").status_code == 200
+    with TestClient(create_app(settings.model_copy(update={"retention_days": 30}))):
+        (entry,) = wait_for(lambda: events.latest(store, "purge", None, None, NEVER, 9))
+    assert entry.event.detail == "Decisions purged: 50, older than 30 days."
+    assert open_ids(store) == kept
