@@ -24,7 +24,7 @@ demo: setup
 	$(BIN)/ifac demo
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check

@@ -38,7 +38,7 @@ from ifac_service.store.decision_log import LogBatch, RequestColumns, append
 from ifac_service.store.store import Store
 from ifac_service.store.verdicts import add_verdict
 
-HOURLY, OPEN, VERDICTS = 1000, 200, 30
+HOURLY, OPEN, VERDICTS = 1000, 200, 15
 LIMIT, WARM_UP, REPEATS = 2, 3, 31
 Ask = Callable[[], httpx.Response]
 

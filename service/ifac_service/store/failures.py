@@ -25,6 +25,8 @@ _SQLITE_FAULTS = (
     sqlite3.SQLITE_TOOBIG,
 )
 _DUPLICATE, _DEADLOCK, _NO_PRIVILEGE, _DISK_FULL = "23505", "40P01", "42501", "53100"
+#: A violation of the protocol, which PgBouncer also reports for a server that it cannot reach.
+_WRONG_COUNT = "08P01"
 
 
 @contextmanager
@@ -52,6 +54,7 @@ def _named(error: Exception) -> DatabaseError:
     else:
         kinds = (sa.exc.ProgrammingError, sa.exc.DataError, sa.exc.IntegrityError)
         faulty = isinstance(error, (*kinds, sa.exc.NotSupportedError))
+        faulty |= sqlstate == _WRONG_COUNT and cause.startswith("bind message")
     if faulty and sqlstate != _NO_PRIVILEGE:
         return InvalidStatement(f"the database rejected a statement: {cause}")
     return DatabaseUnavailable(f"the database cannot be used: {cause}")

@@ -97,7 +97,7 @@ class PostgresConnection(psycopg.Connection[Any]):
         prepared: dict[str, bytes] = {}
         connection.enter_pipeline_mode()
         for sql, values in statements:
-            if self.prepare_threshold is None:
+            if self.prepare_threshold is None or not values:
                 connection.send_query_params(_numbered(sql), values, result_format=Format.BINARY)
                 continue
             if not (name := self._prepared_names.get(sql) or prepared.get(sql)):

@@ -48,7 +48,15 @@ def test_the_overview_goes_from_empty_to_what_needs_attention(office, model, pag
     now = report["stages"]["automated"]["groups"][group]["pdr"]["value"]
     fell = f"sex=Male, race=White fell from {then:.1%} at the fit to {now:.1%}"
     expect(attention.locator(".urgent", has_text=fell)).to_be_visible()
-    expect(attention).to_contain_text("Reviews narrow the gap for sex=Female, race=White")
+    stages = report["stages"].values()
+    base, before, after = (
+        s["groups"]["sex=Female,race=White"]["impact_ratio"]["value"] for s in stages
+    )
+    # The fall has put the reference group behind, so approving these women adds to the gap.
+    assert 1 < before < after
+    expect(attention).to_contain_text(
+        re.compile(f"Reviews widen.* {base:.2f}.* {before:.2f}.* {after:.2f}")
+    )
     row = page.locator("#trend").get_by_role("row", name="sex=Male, race=White")
     expect(row).to_contain_text(f"{now:.1%}")
 
