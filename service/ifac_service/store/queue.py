@@ -125,6 +125,8 @@ _FREE = (
     | (queue.c.claimed_until < _value("now"))
     | (queue.c.claimed_by == sa.bindparam("reviewer"))
 )
+#: Found apart, by `queue_claimed`. Asking each case would lead SQLite to choose a worse index.
+_HELD = sa.select(queue.c.timestamp).where(queue.c.claimed_by > "", ~_FREE).cte("held")
 _CASES = sa.select(queue, decisions.c.id, decisions.c.model).join(
     decisions, decisions.c.timestamp == queue.c.timestamp
 )
@@ -164,7 +166,7 @@ def _runs(shape: _Shape) -> Iterator[sa.Subquery]:
             if shape.rule:
                 run = run.where(table.c.rule == sa.bindparam("wanted_rule"))
             if shape.only_free:
-                run = run.where(_FREE)
+                run = run.where(joined.not_in(sa.select(_HELD)))
             yield run.order_by(joined).limit(_value("most")).subquery()
 
 
