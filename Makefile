@@ -23,8 +23,9 @@ $(UV):
 demo: setup
 	$(BIN)/ifac demo
 
+# Idle threads of OpenMP and BLAS would spin on the cores that the other tests need.
 test: setup
-	$(BIN)/pytest -n 3 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check

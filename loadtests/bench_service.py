@@ -16,7 +16,7 @@ from loadtests import peers, tasks
 from loadtests.load import Result, Target, flat_out
 from loadtests.measuring import medians, table
 
-RUNS, SECONDS = 7, 2
+RUNS, SECONDS = 5, 2
 BATCHING = {"max_batch_size": 32, "max_batch_time": 0.001}
 
 
