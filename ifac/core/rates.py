@@ -20,6 +20,8 @@ Z = 1.959963984540054
 #: Drift is a change of this many standard errors. It is high because every group's rates are
 #: looked at again and again.
 DRIFT = 4.0
+#: An impact ratio under this fails the four-fifths rule.
+FOUR_FIFTHS = 0.8
 #: Error rates need the labelled share of refusals to be at least this much of that of approvals,
 #: and the other way round.
 ABOUT_AS_OFTEN = 0.8

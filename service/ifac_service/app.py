@@ -108,9 +108,9 @@ async def _background_work(state: AppState, runs_jobs: bool) -> AsyncIterator[No
             supervisor = Supervisor(state.store, state.settings)
             supervisor.start()
             on_shutdown.callback(supervisor.close)
-        if runs_jobs and (days := state.settings.retention_days):
-            arguments = state.settings.database_url, state.store.product, days, stopping
-            threading.Thread(target=purge_regularly, args=arguments, daemon=True).start()
+            if days := state.settings.retention_days:
+                arguments = state.settings.database_url, state.store.product, days, stopping
+                threading.Thread(target=purge_regularly, args=arguments, daemon=True).start()
         threading.Thread(target=watch_keys, name="keys", daemon=True).start()
         on_shutdown.callback(stopping.set)
         yield

@@ -6,13 +6,12 @@ from dataclasses import replace
 
 from scipy.stats import norm
 
-from ifac.core.rates import DRIFT, LEAST_ROWS, Estimate
+from ifac.core.rates import DRIFT, FOUR_FIFTHS, LEAST_ROWS, Estimate
 from ifac.reference.comparison import MIN_EXPLAINED
 from ifac.reference.odds_ratio import highest
 from ifac.rules.rule import phrase
 from ifac.workflows.audit.results import Audit, GroupAudit, Limit, Period
 
-FOUR_FIFTHS = 0.8
 #: An odds ratio must surely be under this to be called unequal treatment. Scores have no noise, so
 #: the slightest difference is significant.
 MATERIAL = 0.95

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ifac.core.rates import DRIFT, LEAST_ROWS, Rate, comparable
+from ifac.core.rates import DRIFT, FOUR_FIFTHS, LEAST_ROWS, Rate, comparable
 from ifac.workflows.gap_wording import impact_in_words
 from ifac_service.console import wording
 from ifac_service.console.pages import link
@@ -11,7 +11,6 @@ from ifac_service.monitoring.fairness import Report
 from ifac_service.monitoring.oversight import Reviewer
 from ifac_service.monitoring.workload import Workload
 
-FOUR_FIFTHS = 0.8
 #: The latest decisions have a lower limit of drift, for falls only.
 RECENT_FALL = 3.2
 COVERAGE_SLACK, MOST_UNSEEN = 0.05, 0.02

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from litestar.params import URLEncodedBody
 from msgspec import Struct
 
-from ifac.core.rates import LEAST_ROWS, RATES, Rate
+from ifac.core.rates import DRIFT, LEAST_ROWS, RATES, Rate
 from ifac.core.stages import Ends
 from ifac.model.model import Model
 from ifac.workflows.gap_wording import missing_outcomes
@@ -94,6 +94,7 @@ def overview_page(
         findings=sorted(found, key=lambda finding: not finding.urgent),
         workload=load,
         least=LEAST_ROWS,
+        drift_limit=DRIFT,
         **shown,
     )
 

@@ -119,7 +119,8 @@ def fetch(connection: sa.Connection, sql: str, *values: object) -> list[tuple[An
     driver: Any = connection.connection.driver_connection
     if isinstance(driver, sqlite3.Connection):
         return driver.execute(sql, values).fetchall()
-    return list(driver.fetch(sql, values))
+    rows: list[tuple[Any, ...]] = driver.fetch(sql, values)
+    return rows
 
 
 def send(connection: sa.Connection, sql: str, *values: object) -> None:
